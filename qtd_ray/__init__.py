@@ -1,0 +1,3 @@
+"""Learn a table's distribution and generate new rows, by Quantized Transition Diffusion."""
+
+__version__ = "0.1.0"

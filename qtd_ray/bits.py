@@ -1,0 +1,135 @@
+"""Where tables and diffusions meet: a row is one cell per field, and each cell has a bit code.
+
+Shapes use B for rows, F for fields, K for the cells of one field and D for the bits of one row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells = NDArray[np.int32]
+"""(B, F): the cell of each field."""
+
+FREE = -1
+"""In place of a cell: the field is not observed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One discrete variable. Most columns are one field; a timestamp or a vector is several.
+
+    Attributes:
+        prior: (K,) how often each cell occurs. Positive, and sums to one.
+        ordered: How many of the leading cells lie along a line, in order. The rest, such as null, do not.
+        gray: Whether neighbouring cells differ in one bit. If not, codes are plain binary: the paper's vBin.
+    """
+
+    prior: NDArray[np.float64]
+    ordered: int = 0
+    gray: bool = True
+
+    @property
+    def size(self) -> int:
+        """K, the number of cells."""
+        return len(self.prior)
+
+    @property
+    def width(self) -> int:
+        """The number of bits."""
+        return max(1, (self.size - 1).bit_length())
+
+    @cached_property
+    def codes(self) -> NDArray[np.bool_]:
+        """(K, width): each cell's bits, least significant first.
+
+        >>> Field(np.full(4, 0.25)).codes.astype(int).tolist()
+        [[0, 0], [1, 0], [1, 1], [0, 1]]
+        """
+        cells = np.arange(self.size)
+        words = cells ^ (cells >> 1) if self.gray else cells
+        return (words[:, None] >> np.arange(self.width) & 1).astype(bool)
+
+    @cached_property
+    def cell_of_word(self) -> Cells:
+        """(2^width,): the cell of each code read as an integer. A spare code gets a cell one bit away."""
+        words = np.arange(1 << self.width)
+        cells = np.full(len(words), FREE, np.int32)
+        cells[self.codes @ (1 << np.arange(self.width))] = np.arange(self.size)
+        return np.where(cells == FREE, cells[words % (len(words) // 2)], cells)
+
+
+@dataclass(frozen=True, eq=False)
+class BitLayout:
+    """The fields of a row, whose codes stand side by side."""
+
+    fields: tuple[Field, ...]
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Which bits of a row belong to each field."""
+        stops = np.cumsum([each.width for each in self.fields]).tolist()
+        return tuple(slice(stop - each.width, stop) for each, stop in zip(self.fields, stops, strict=True))
+
+    @property
+    def bits(self) -> int:
+        """D, the bits per row."""
+        return self.spans[-1].stop
+
+    @property
+    def bytes(self) -> int:
+        """The bytes per packed row."""
+        return -(-self.bits // 8)
+
+    def to_bits(self, cells: Cells) -> NDArray[np.bool_]:
+        """(B, F) cells to (B, D) bits."""
+        return np.hstack([each.codes.take(column, axis=0) for each, column in zip(self.fields, cells.T, strict=True)])
+
+    def to_cells(self, bits: NDArray[np.bool_]) -> Cells:
+        """(B, D) bits to (B, F) cells. Every code gives a legal cell."""
+        words = (bits[:, span] @ (1 << np.arange(span.stop - span.start)) for span in self.spans)
+        return np.stack([each.cell_of_word[word] for each, word in zip(self.fields, words, strict=True)], axis=1)
+
+    def pack(self, cells: Cells) -> NDArray[np.uint8]:
+        """(B, F) cells to (B, bytes) packed codes, as shards store them."""
+        return np.packbits(self.to_bits(cells), axis=1, bitorder="little")
+
+    def unpack(self, packed: NDArray[np.uint8]) -> Cells:
+        """The inverse of `pack`."""
+        return self.to_cells(np.unpackbits(packed, axis=1, count=self.bits, bitorder="little").view(bool))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What is known about each row before it is drawn.
+
+    Attributes:
+        cells: (B, F) the cell of each observed field, and `FREE` for the others.
+        weights: For some fields, (B, K): the likelihood of what is known, given each cell. A set or a range
+            is its indicator, with a fraction on a cell that it cuts. Ignored where the field is observed.
+    """
+
+    cells: Cells
+    weights: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @classmethod
+    def none(cls, layout: BitLayout, rows: int) -> Evidence:
+        """Nothing is known about any of ``rows`` rows."""
+        return cls(np.full((rows, len(layout.fields)), FREE, np.int32))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Evidence]) -> Evidence:
+        """The rows of all ``parts``, so that different conditions can share one batch."""
+        sizes = {j: weight.shape[1] for part in parts for j, weight in part.weights.items()}
+        weights = {
+            j: np.concatenate([part.weights.get(j, np.ones((len(part), size), np.float32)) for part in parts])
+            for j, size in sizes.items()
+        }
+        return cls(np.concatenate([part.cells for part in parts]), weights)
