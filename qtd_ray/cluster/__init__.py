@@ -1,0 +1,1 @@
+"""The synthesizer on Ray: quantizing, training, batch generation and serving."""

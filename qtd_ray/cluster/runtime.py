@@ -1,0 +1,80 @@
+"""Joining a Ray cluster, or starting a private one that talks to nothing but this machine."""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ray
+from ray._private import ray_constants, services
+
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
+"""The variables that turn off Ray's usage reports."""
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Work on the cluster at hand, or else on an embedded one that ends with the block.
+
+    The cluster at hand is the one this process is connected to, the one that ``RAY_ADDRESS`` names, as it does
+    in a Ray job, or the one that ``ray start`` is running on this machine.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    os.environ.update(QUIET)
+    address = os.environ.get("RAY_ADDRESS") or _started_here() or "local"
+    with ExitStack() as stack:
+        if address == "local" or address.startswith("127."):
+            _stay_on_loopback()
+        if address == "local":
+            home = stack.enter_context(_stand_in_home())
+            stack.callback(ray.shutdown)
+            _start_embedded(home)
+        else:
+            stack.callback(ray.shutdown)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        yield
+
+
+def _started_here() -> str | None:
+    """The address that ``ray start`` left behind, unless its cluster has since been killed."""
+    address = services.find_bootstrap_address(None)
+    return address if address in services.find_gcs_addresses() else None
+
+
+def _stay_on_loopback() -> None:
+    """Stop Ray from trading 127.0.0.1 for an address that the network can reach. No argument does this."""
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
+
+
+@contextmanager
+def _stand_in_home() -> Iterator[Path]:
+    """A home folder for the embedded cluster, with links to all that is in the real one, such as credentials.
+
+    Even with reports off, a Ray head asks three clouds' metadata addresses where it runs, unless it finds
+    ``~/ray_bootstrap_config.yaml``. We will not put that file in the user's own home.
+    """
+    with TemporaryDirectory(prefix="qtd-ray-home-") as folder:
+        home = Path(folder)
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        for entry in Path.home().glob("*"):
+            if entry.name != "ray_bootstrap_config.yaml":
+                (home / entry.name).symlink_to(entry)
+        yield home
+
+
+def _start_embedded(home: Path) -> None:
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would write one to ~/.ray.
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if os.uname().sysname == "Darwin" else "lo")
+    real_home, os.environ["HOME"] = str(Path.home()), str(home)
+    try:
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+    finally:
+        os.environ["HOME"] = real_home

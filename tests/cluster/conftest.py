@@ -1,0 +1,102 @@
+"""One real Ray cluster for all the tests here: on loopback, reporting nothing, with a home folder of its own."""
+
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+SWITCHES = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "DO_NOT_TRACK": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+os.environ.update(SWITCHES)  # Now, since Ray reads some of them when it is imported.
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.cluster)
+
+
+def unused_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    """A function that gives a loopback port on which nothing listens."""
+    return unused_port
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A `ray.cluster_utils.Cluster` of one node with 2 CPUs and a dashboard, to which this process is connected.
+
+    Subprocesses join it too, through ``RAY_ADDRESS``. Tests give back the CPUs that they take.
+    """
+    import ray
+    from ray._private import ray_constants
+    from ray.cluster_utils import Cluster
+
+    # Not under pytest's own folder: the paths of Ray's Unix sockets must be short.
+    with (
+        tempfile.TemporaryDirectory(prefix="qtd", dir="/tmp", ignore_cleanup_errors=True) as home,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses.
+        patch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
+        environment = {
+            "HOME": home,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            # Workers inherit these, so they are settled now; the `bucket` fixture starts the server.
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{unused_port()}",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_ENDPOINT_URL_S3"):
+            patch.delenv(name, raising=False)
+        head = {"num_cpus": 2, "include_dashboard": True, "dashboard_port": unused_port()}
+        with pytest.MonkeyPatch.context() as moved:
+            moved.chdir(home)  # A job with no working directory runs where the head started.
+            started = Cluster(initialize_head=True, head_node_args=head | {"dashboard_agent_listen_port": 0})
+        try:
+            patch.setenv("RAY_ADDRESS", started.address)
+            ray.init(started.address, log_to_driver=False)
+            yield started
+        finally:
+            ray.shutdown()
+            started.shutdown()
+
+
+@pytest.fixture
+def add_node(cluster):
+    """A function that adds a node, such as ``add_node(num_cpus=1, num_gpus=1)``, for the length of one test."""
+    added = []
+
+    def add(**resources):
+        added.append(cluster.add_node(**resources))
+        return added[-1]
+
+    yield add
+    for node in added:
+        if node in cluster.worker_nodes:
+            cluster.remove_node(node)
+    cluster.wait_for_nodes()
