@@ -1,3 +1,109 @@
-"""Learn a table's distribution and generate new rows, by Quantized Transition Diffusion."""
+"""Learn a table's distribution and generate new rows, by Quantized Transition Diffusion.
+
+Importing this package loads nothing heavy: each function imports what it needs when it is called.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Callable, Mapping, Sequence
+
+    from qtd_ray.diffusion import SampleConfig
+    from qtd_ray.model import ModelConfig
+    from qtd_ray.report import compare
+    from qtd_ray.synthesizer import Request, Synthesizer
+    from qtd_ray.table.codec import CodecConfig
+    from qtd_ray.table.files import ReadOptions, read_table, write_table
+    from qtd_ray.training import Progress, TrainConfig
 
 __version__ = "0.1.0"
+__all__ = [
+    "CodecConfig",
+    "ModelConfig",
+    "Progress",
+    "ReadOptions",
+    "Request",
+    "SampleConfig",
+    "Synthesizer",
+    "TrainConfig",
+    "compare",
+    "fit",
+    "load",
+    "read_table",
+    "write_table",
+]
+
+_HOMES = {
+    "diffusion": ("SampleConfig",),
+    "model": ("ModelConfig",),
+    "report": ("compare",),
+    "synthesizer": ("Request", "Synthesizer"),
+    "table.codec": ("CodecConfig",),
+    "table.files": ("ReadOptions", "read_table", "write_table"),
+    "training": ("Progress", "TrainConfig"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def fit(
+    data: Any,
+    *,
+    seed: int | None = None,
+    time_budget: float | None = None,
+    max_steps: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    rules: Sequence[str] = (),
+    method: str = "qtd",
+    read: ReadOptions | None = None,
+    device: str | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Synthesizer:
+    """Learn a table in this process. `Synthesizer.fit` takes every other setting.
+
+    Args:
+        data: A file, folder, glob or URI; an Arrow table; a pandas or Polars frame; or an array.
+        seed: Without a time budget, the same seed gives the same model on the same hardware.
+        time_budget: Seconds to train for at most. By default training stops by itself.
+        max_steps: Steps to train for at most.
+        columns: The kind of each column that should not be guessed, such as ``{"zip": "category"}``.
+        rules: What must hold in every row, such as ``"start <= end"``.
+        method: "qtd", or "gaussian" for the continuous baseline.
+        read: How to read a text file, where it is ambiguous.
+        device: "cpu" or "cuda". By default a GPU if there is one.
+        on_progress: Called every second or two while training.
+    """
+    from qtd_ray.model import ModelConfig
+    from qtd_ray.synthesizer import Synthesizer
+    from qtd_ray.table.codec import CodecConfig
+    from qtd_ray.training import TrainConfig
+
+    return Synthesizer.fit(
+        data,
+        read=read,
+        codec=CodecConfig(columns=dict(columns or {}), rules=(rules,) if isinstance(rules, str) else tuple(rules)),
+        model=ModelConfig(method),
+        training=TrainConfig(seed, time_budget, max_steps),
+        device=device,
+        on_progress=on_progress,
+    )
+
+
+def load(location: str | os.PathLike[str], device: str | None = None) -> Synthesizer:
+    """Open a model from a path, an object-store URI, or an MLflow ``models:/`` or ``runs:/`` URI."""
+    from qtd_ray.synthesizer import Synthesizer
+
+    if str(location).startswith(("models:/", "runs:/")):
+        from qtd_ray.tracking import fetch_model
+
+        location = fetch_model(str(location))
+    return Synthesizer.load(location, device)

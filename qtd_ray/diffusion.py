@@ -1,0 +1,76 @@
+"""What every method offers: a loss on rows of cells, and new rows of cells given some evidence."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from qtd_ray.bits import BitLayout, Evidence
+
+SAMPLERS = ("exact", "fast", "paper", "uniformization", "euler", "tau-leaping", "ancestral", "sde", "ode")
+
+
+@dataclass(frozen=True)
+class SampleConfig:
+    """How to draw rows.
+
+    Attributes:
+        sampler: One of `SAMPLERS`. The last three belong to the Gaussian baseline.
+        steps: Network calls per row, for the samplers that take steps. Each has its own default.
+        tolerance: The total variation that a uniformization sampler may add to the network's own error.
+    """
+
+    sampler: str = "exact"
+    steps: int | None = None
+    tolerance: float = 1e-3
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            raise ValueError(f"there is no sampler {self.sampler!r}; choose one of {', '.join(SAMPLERS)}")
+        if self.steps is not None and self.steps < 1:
+            raise ValueError(f"steps must be at least 1, not {self.steps}")
+        if not 1e-9 <= self.tolerance < 1:
+            raise ValueError(f"tolerance must be at least 1e-9 and below 1, not {self.tolerance}")
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Sampled rows and what they cost.
+
+    Attributes:
+        cells: (B, F) the cell of each field.
+        calls: The mean number of network calls per row, without the closing one that reads off the cells.
+        truncated: The share of those calls at which the rates passed their bound and were scaled down.
+    """
+
+    cells: Tensor
+    calls: float
+    truncated: float = 0.0
+
+
+class Diffusion(nn.Module, ABC):
+    """A generative model of the rows of ``layout``."""
+
+    def __init__(self, layout: BitLayout) -> None:
+        super().__init__()
+        self.layout = layout
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return next(self.parameters()).device
+
+    @abstractmethod
+    def forward(self, cells: Tensor, generator: torch.Generator) -> Tensor:
+        """(B,) the training loss of (B, F) cells. It is `forward` because DDP averages gradients only through that."""
+
+    @abstractmethod
+    def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
+        """Draw one row for each row of ``evidence``."""
+
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+        """(B, draws) independent estimates of an upper bound on −ln q(cells), in nats."""
+        raise ValueError("this model's method gives no likelihood; fit one with the method 'qtd'")

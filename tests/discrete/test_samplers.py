@@ -1,0 +1,97 @@
+"""The samplers against exact laws, with the exact posterior."""
+
+import numpy as np
+import pytest
+import torch
+from laws import LAWS, normalised
+
+from qtd_ray.bits import FREE, Evidence
+from qtd_ray.discrete import exact, hypercube
+from qtd_ray.discrete.clock import Clock
+from qtd_ray.discrete.denoiser import Posterior
+from qtd_ray.discrete.exact import Exact
+from qtd_ray.discrete.fast import Fast
+
+ROWS = 40_000
+TOLERANCE = 1e-3
+SAMPLERS = {"exact": Exact(TOLERANCE), "fast": Fast()}
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("name", LAWS)
+def test_the_sampled_law_is_within_the_tolerance(name, sampler, device):
+    law = LAWS[name]
+    assert law.distance(law.sample(SAMPLERS[sampler], ROWS, device).cells) <= TOLERANCE + law.noise(ROWS)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.4])
+def test_a_wrong_informed_rate_is_caught(factor, monkeypatch):
+    law, true_rate = LAWS["sparse"], Posterior.wrong
+    monkeypatch.setattr(Posterior, "wrong", lambda self, y: factor * true_rate(self, y))
+    assert law.distance(law.sample(Exact(TOLERANCE), ROWS).cells) > TOLERANCE + law.noise(ROWS)
+
+
+def test_a_wrong_free_rate_is_caught(monkeypatch):
+    law = LAWS["sparse"]
+    monkeypatch.setattr(exact, "free_flip_probability", lambda a, b: 0 * hypercube.free_flip_probability(a, b))
+    assert law.distance(law.sample(Exact(TOLERANCE), ROWS).cells) > TOLERANCE + law.noise(ROWS)
+
+
+def test_fewer_fast_steps_than_fields_lose_dependence():
+    law = LAWS["parity"]
+    draw = law.sample(Fast(steps=1), ROWS)
+    assert draw.calls == 1
+    assert law.distance(draw.cells) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("bits", "tolerance", "calls"),
+    [
+        *[(10, 0.01, 24.6), (64, 0.01, 88.9), (256, 0.01, 265.9), (2048, 0.01, 1672.4)],
+        *[(10, 0.001, 32.1), (64, 0.001, 102.6), (256, 0.001, 287.9), (2048, 0.001, 1721.4)],
+    ],
+)
+def test_the_clock_expects_the_tabulated_calls(bits, tolerance, calls):
+    clock = Clock.for_tolerance(bits, tolerance)
+    assert clock.events == pytest.approx(calls, abs=0.06)
+    assert clock.error <= tolerance
+
+
+@pytest.mark.parametrize("bits", [1, 2, 7, 30, 120, 1000, 6000])
+def test_calls_grow_like_the_bits(bits):
+    assert bits * np.log(2) < Clock.for_tolerance(bits, 0.001).events <= 0.7 * bits + 7 * bits**0.5 + 10
+
+
+def test_the_sampler_makes_the_calls_it_reports(device):
+    law = normalised(np.pad(np.ones((2, 1)), [(0, 30), (0, 31)]))  # ten bits
+    oracle, levels = law.oracle(device), []
+
+    class Counting:
+        cube = oracle.cube
+
+        def __call__(self, y, u, clues):
+            levels.append(u)
+            return oracle(y, u, clues)
+
+    draw = law.sample(Exact(0.001), 4000, device, denoiser=Counting())
+    at_events = (torch.cat(levels) < levels[-1][0]).sum().item() / 4000
+    assert draw.calls == pytest.approx(32.1, abs=0.3)
+    assert at_events == pytest.approx(draw.calls, abs=0.01)
+    assert draw.truncated < 0.002
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_rows_with_different_evidence_share_a_batch_and_each_follow_their_conditional(sampler, device):
+    law, rows = LAWS["dense"], 20_000
+    weights = np.array([0, 1, 1, 0.25], np.float32)  # a range that cuts its last cell
+    value = Evidence(np.tile(np.int32([2, FREE, FREE]), (rows, 1)))
+    between = Evidence(Evidence.none(law.layout, rows).cells, {1: np.tile(weights, (rows, 1))})
+    everything = Evidence(np.tile(np.int32([1, 3, 0]), (5, 1)))
+    cells = law.sample(SAMPLERS[sampler], 0, device, Evidence.concatenate([value, between, everything])).cells
+
+    given_value = normalised(law.table * (np.arange(3) == 2)[:, None, None])
+    given_range = normalised(law.table * weights[:, None])
+    assert given_value.distance(cells[:rows]) <= TOLERANCE + given_value.noise(rows)
+    assert given_range.distance(cells[rows:-5]) <= TOLERANCE + given_range.noise(rows)
+    assert (cells[:rows, 0] == 2).all() and (cells[rows:-5, 1] > 0).all()
+    assert cells[-5:].tolist() == everything.cells.tolist()
