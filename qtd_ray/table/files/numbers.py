@@ -1,0 +1,64 @@
+"""Numbers as people write them: decimal points or commas, grouped thousands, exponents."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_SIGN = "[-+−]?"
+_WHOLE = r"(?:0|[1-9]\d*)"
+_EXPONENT = r"(?:[eE][-+]?\d+)"
+_LEAD = r"[1-9]\d{0,2}"
+_GAP = r"[\x{a0}\x{202f}\x{2009}'’]"
+_CURRENCY = r"[\p{Sc}%]"
+
+
+def _fraction(mark: str, group: str) -> str:
+    grouped = rf"{_LEAD}(?:(?:{group}|{_GAP}| )\d{{3}})+{mark}\d+"
+    return rf"{_SIGN}(?:(?:{_WHOLE}{mark}\d*|{mark}\d+){_EXPONENT}?|{grouped})"
+
+
+FORMS = {
+    # A value takes the first form that it matches.
+    "integer": r"0|-?[1-9]\d{0,17}|[-+−](?:0|[1-9]\d{0,5})",
+    "code": r"0\d+|\+\d+|-?\d{39,}",
+    "long": r"[-−]?[1-9]\d*",
+    "point or thousands": rf"{_SIGN}{_LEAD}\.\d{{3}}",
+    "comma or thousands": rf"{_SIGN}{_LEAD},\d{{3}}",
+    "exponent": rf"{_SIGN}\d(?:\.\d+)?{_EXPONENT}",
+    "point": _fraction(r"\.", ","),
+    "comma": _fraction(",", r"\."),
+    "grouped by commas": rf"{_SIGN}{_LEAD}(?:,\d{{3}})+",
+    "grouped by points": rf"{_SIGN}{_LEAD}(?:\.\d{{3}}){{2}}",
+    "grouped by gaps": rf"{_SIGN}{_LEAD}(?:{_GAP}\d{{3}})+",
+    "infinite": rf"{_SIGN}(?i:inf|infinity)",
+}
+ADORNED = rf"-?{_CURRENCY} ?-?[\d.,]+|-?[\d.,]+[ \x{{a0}}]?{_CURRENCY}|\({_CURRENCY}?[\d.,]+\)|[\d.,]+-"
+"""Amounts such as $5, 5%, (5) and 5-. They are numbers only where the column's type says so."""
+
+
+def parse_numbers(text: pa.Array, target: pa.DataType, decimal: str) -> pa.Array:
+    """Texts as numbers of the target type. Raises `ArrowInvalid` rather than round to an integer or a decimal."""
+    if decimal == ".":
+        try:
+            return text.cast(target)
+        except pa.ArrowException:
+            pass  # Rare spellings take the slow way below.
+    plain = _plain(text, decimal)
+    if not pa.types.is_integer(target):
+        return plain.cast(pa.float32()).cast(target) if target == pa.float16() else plain.cast(target)
+    # A float would round 9007199254740993 in a column that also holds 2.00E+05 or 3.0.
+    return plain.cast(pa.decimal128(38, 0)).cast(target)
+
+
+def _plain(text: pa.Array, decimal: str) -> pa.Array:
+    """Respell numbers as Arrow reads them. A mark that groups anything but thousands stays, and fails there."""
+    group = "," if decimal == "." else r"\."
+    text = pc.replace_substring(text, "−", "-")
+    if pc.any(pc.match_substring_regex(text, rf"{_CURRENCY}|[)-]$")).as_py():
+        text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, _CURRENCY, ""))
+        text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    text = pc.replace_substring_regex(text, rf"(?:{group}|{_GAP}| )(\d{{3}})\b", r"\1")
+    if decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    return pc.utf8_ltrim(text, "+")
