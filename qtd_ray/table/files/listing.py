@@ -30,6 +30,7 @@ FORMATS = {
     ".npy": "npy",
 }
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_HIDDEN = r"/([_.]|~\$)"
 
 
 def format_of(path: str) -> tuple[str | None, str | None]:
@@ -67,6 +68,17 @@ def list_files(location: Location) -> tuple[FileSystem, str, list[FileInfo]]:
     return filesystem, root, sorted(files, key=lambda file: file.path)
 
 
+def would_read(location: str, path: str) -> bool:
+    """Whether a file at `path` would be read as part of the file, folder or glob `location`. Both are resolved.
+
+    >>> would_read("/data", "/data/new.csv"), would_read("/data", "/data/model.qtd"), would_read("/*.csv", "/a.csv")
+    (True, False, True)
+    """
+    location, path = location.rstrip("/"), path.rstrip("/")
+    inside = path.startswith(f"{location}/") and format_of(path)[0] and not re.search(_HIDDEN, path[len(location) :])
+    return bool(inside) or location == path or _matches(path.split("/"), location.split("/"))
+
+
 def partition_of(path: str, root: str) -> dict[str, str | None]:
     """The columns that Hive-style folders below `root` hold in their names.
 
@@ -80,7 +92,7 @@ def partition_of(path: str, root: str) -> dict[str, str | None]:
 def _visible(filesystem: FileSystem, root: str, recursive: bool = True) -> list[FileInfo]:
     """The files below a folder, without manifests, markers, drafts and Excel's lock files."""
     found = filesystem.get_file_info(FileSelector(root or "/", allow_not_found=True, recursive=recursive))
-    return [file for file in found if file.is_file and not re.search(r"/([_.]|~\$)", file.path[len(root) :])]
+    return [file for file in found if file.is_file and not re.search(_HIDDEN, file.path[len(root) :])]
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:

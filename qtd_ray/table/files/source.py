@@ -6,7 +6,7 @@ import csv
 import difflib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,13 +123,20 @@ class Source:
             raise ValueError(f"column {column.name!r}: {error}; mend it, or set --type or --null") from error
 
 
-def open_source(data: Any, options: ReadOptions | None = None, *, like: pa.Schema | None = None) -> Source:
+def open_source(
+    data: Any,
+    options: ReadOptions | None = None,
+    *,
+    like: pa.Schema | None = None,
+    on_rows: Callable[[int], object] | None = None,
+) -> Source:
     """Survey a table. Files of text are read through, so that every row has a say in its column's type.
 
     Args:
         data: A file, folder, glob or URI; an Arrow table, a pandas or Polars frame, an array; or a `Source`.
         options: What is not to be guessed.
         like: Columns of text that this schema names are read as its types, so that `00123` matches a model's text.
+        on_rows: Called with the number of rows of each batch that the survey reads.
     """
     if isinstance(data, Source):
         return data
@@ -149,7 +156,9 @@ def open_source(data: Any, options: ReadOptions | None = None, *, like: pa.Schem
     census = _Census(options, like)
     for index, part in enumerate(parts):
         with part.blamed():
-            census.visit(index, part)
+            for rows in census.visit(index, part):
+                if on_rows:
+                    on_rows(rows)
     return census.source(parts)
 
 
@@ -183,7 +192,7 @@ class _Census:
         self.bytes = 0
         self.notices: list[str] = []
 
-    def visit(self, index: int, part: _Part) -> None:
+    def visit(self, index: int, part: _Part) -> Iterator[int]:
         schema, content = part.schema(), part.content
         text = isinstance(content, File) and content.text
         if not isinstance(content, JsonLines):
@@ -205,6 +214,7 @@ class _Census:
             if self.bytes > _KEPT_BYTES:
                 self.kept.clear()
             totals += _totals(table).true_count if text else 0
+            yield len(table)
         if totals == 1 and table and _totals(table)[-1].as_py():
             raise ValueError("the last row is a total, which would be learnt as if it were a record: delete it")
         self.notices += [f"{part.label}: {notice}" for notice in content.notices()]

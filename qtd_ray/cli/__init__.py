@@ -1,0 +1,69 @@
+"""The `qtd-ray` command: arguments, progress and messages. Each command imports its layer only when it runs."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import qtd_ray
+from qtd_ray.cli import inspection, local
+from qtd_ray.cli.console import say
+from qtd_ray.cli.groups import with_flags
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+
+for _command in inspection.inspect, local.fit, local.sample, local.impute, local.likelihood, local.report:
+    app.command()(with_flags(_command))
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Learn a table's distribution and generate new rows."""
+    if version or not context.invoked_subcommand:
+        typer.echo(f"qtd-ray {qtd_ray.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run a command, by default this process's own. A user's mistake ends in one line and a non-zero exit."""
+    if argv is None:
+        argv = sys.argv[1:]
+        # As on Ctrl-C, unwind, so that no draft of an output is left behind.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if argv[:1] in (["inspect"], ["sample"], ["impute"], ["likelihood"]):
+            _spare_pandas()
+    try:
+        status = app(argv, prog_name="qtd-ray", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        _fail(str(error) or type(error).__name__, 1)
+    if status:
+        sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say("error: " + " ".join(line.strip() for line in message.splitlines()))
+    sys.exit(status)
+
+
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """Arrow looks for pandas once, at its first Python value. Hiding it just then saves a quick command 0.2 s."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, _NoPandas)
+    pa.scalar(0)
+    sys.meta_path.remove(_NoPandas)

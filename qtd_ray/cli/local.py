@@ -1,0 +1,171 @@
+"""The commands that work in this process."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Argument, Option
+
+import qtd_ray
+from qtd_ray.cli.console import notices, progress, say, training_progress
+from qtd_ray.cli.flags import (
+    CodecFlags,
+    Data,
+    Device,
+    GivenFlags,
+    Model,
+    ModelFlags,
+    ReadFlags,
+    Rows,
+    SampleFlags,
+    Seed,
+    TrainFlags,
+)
+from qtd_ray.cli.outputs import check_apart, check_table_output, emit
+
+TableOut = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A .parquet, .csv, .tsv, .arrow, .jsonl or .npy file. By default, CSV on the output."),
+]
+
+
+def fit(
+    data: Data,
+    *,
+    out: Annotated[str, Option(metavar="FILE", help="The model file to write.")],
+    training: TrainFlags,
+    codec: CodecFlags,
+    model: ModelFlags,
+    device: Device = None,
+    read: ReadFlags,
+) -> None:
+    """Learn a table in this process."""
+    from qtd_ray.storage import check_writable
+
+    check_apart(out, data)
+    check_writable(out)
+    configs = {"codec": codec.build(), "model": model.build(), "training": training.build()}
+    source = read.open(data)
+    with training_progress() as on_progress:
+        fitted = qtd_ray.Synthesizer.fit(source, **configs, device=device, on_progress=on_progress)
+    notices(fitted.codec.notices)
+    fitted.save(out)
+    say(f"Learnt {fitted.codec.rows:,} rows of {len(fitted.codec.schema):,} columns; wrote the model to {out}")
+
+
+def sample(
+    model: Model,
+    *,
+    rows: Rows = None,
+    out: TableOut = None,
+    seed: Seed = None,
+    given: GivenFlags,
+    sampling: SampleFlags,
+    device: Device = None,
+    read: ReadFlags,
+) -> None:
+    """Draw new rows from a model."""
+    check_table_output(out, model, given.given_file)
+    synthesizer = qtd_ray.load(model, device)
+    conditions = given.build(synthesizer.codec, read)
+    if rows is None:
+        rows = len(conditions) if conditions is not None and given.given_file else synthesizer.codec.rows
+    emit(synthesizer.stream(qtd_ray.Request(rows, conditions, seed, sampling.build())), out, "Sampling", rows)
+
+
+def impute(
+    model: Model,
+    data: Data,
+    *,
+    out: TableOut = None,
+    fill: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Fill only this column. Repeatable. By default, all.")
+    ] = None,
+    draws: Annotated[
+        int, Option(min=1, metavar="N", help="Stack this many completed tables, numbered in a column 'draw'.")
+    ] = 1,
+    seed: Seed = None,
+    sampling: SampleFlags,
+    device: Device = None,
+    read: ReadFlags,
+) -> None:
+    """Fill the empty cells of a table, and leave the rest as it is."""
+    import pyarrow as pa
+
+    check_table_output(out, model, data)
+    synthesizer = qtd_ray.load(model, device)
+    source = read.open(data, like=synthesizer.codec.schema)
+    if draws > 1 and "draw" in source.schema.names:
+        raise ValueError("the table already has a column 'draw', which several draws need; rename it")
+    request = synthesizer.imputation(source, columns=fill or None, seed=seed, config=sampling.build())
+    parts = (
+        part.append_column("draw", pa.repeat(draw, len(part))) if draws > 1 else part
+        for draw in range(draws)
+        for part in synthesizer.stream(replace(request, first_row=draw * request.rows))
+    )
+    emit(parts, out, "Imputing", draws * request.rows)
+
+
+def likelihood(
+    model: Model,
+    data: Data,
+    *,
+    out: TableOut = None,
+    draws: Annotated[int, Option(min=2, metavar="N", help="Estimates to average: more give a smaller error.")] = 8,
+    seed: Seed = None,
+    device: Device = None,
+    read: ReadFlags,
+) -> None:
+    """Score how unlikely each row is.
+
+    Adds the columns nll_bound, an upper bound on the row's negative log-likelihood in nats, and nll_error, its
+    standard error.
+    """
+    import pyarrow as pa
+
+    check_table_output(out, model, data)
+    synthesizer = qtd_ray.load(model, device)
+    table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema))
+    for name in {"nll_bound", "nll_error"} & set(table.column_names):
+        raise ValueError(f"the table already has a column {name!r}, which the scores need; rename or remove it")
+
+    def scored(start: int) -> pa.Table:
+        block = table.slice(start, synthesizer.block_rows)
+        scores = synthesizer.likelihood(block, draws=draws, seed=seed, first_row=start)
+        return pa.table(block.columns + scores.columns, names=block.column_names + scores.column_names)
+
+    emit(map(scored, range(0, max(len(table), 1), synthesizer.block_rows)), out, "Scoring", len(table))
+
+
+def report(
+    real: Annotated[str, Argument(help="The table that the model learnt from.", show_default=False)],
+    synthetic: Annotated[str, Argument(help="The generated table.", show_default=False)],
+    *,
+    out: Annotated[
+        str, Option(metavar="FILE.html", help="The page. Its figures go beside it as JSON.")
+    ] = "report.html",
+    holdout: Annotated[
+        str | None, Option(metavar="TABLE", help="Real rows that the model never saw, to measure memorisation.")
+    ] = None,
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="A column to predict, to measure how useful the rows are.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the choice of rows to compare.")] = 0,
+    codec: CodecFlags,
+    read: ReadFlags,
+) -> None:
+    """Compare generated rows with real ones, in one offline page."""
+    from qtd_ray.storage import check_writable
+
+    if not out.endswith(".html"):
+        raise ValueError(f"the report is a web page: end --out with .html, unlike {out}")
+    check_apart(out, real, synthetic, holdout)
+    check_writable(out)
+    source = read.open(real)
+    with progress("Comparing"):
+        result = qtd_ray.compare(
+            source, synthetic, holdout=holdout, target=target, seed=seed, read=read.build(), codec=codec.build()
+        )
+    result.save(out)
+    say(f"{result.headline}\nWrote the report to {out}")

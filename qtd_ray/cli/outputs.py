@@ -1,0 +1,57 @@
+"""Where a command's result goes: checked before the work, and written as it comes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from qtd_ray.cli.console import printable, progress, say
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def check_apart(out: str | None, *inputs: str | None) -> None:
+    """Refuse an output that is an input, or that would become part of one the next time it is read."""
+    from qtd_ray.storage import resolve
+    from qtd_ray.table.files.listing import would_read
+
+    for location in inputs:
+        if out and location and not location.startswith(("models:/", "runs:/")):
+            (ours, target), (theirs, path) = resolve(out), resolve(location)
+            if ours.type_name == theirs.type_name and would_read(path, target):
+                raise ValueError(f"the output {out} would overwrite or join the input {location}: choose another --out")
+
+
+def check_table_output(out: str | None, *inputs: str | None) -> None:
+    """Fail before any work if `emit` could not write to `out`."""
+    from qtd_ray.table.files import check_output
+
+    if out is not None:
+        check_apart(out, *inputs)
+        check_output(out)
+
+
+def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> None:
+    """Write rows to a file or, as CSV, to standard output, showing progress towards `rows`."""
+    from qtd_ray.table.files import stream_bytes, write_table
+
+    if out is None and sys.stdout.isatty():
+        # The rows themselves show the progress, and a bar would be drawn over them.
+        for chunk in stream_bytes(parts, "csv"):
+            print("\n".join(map(printable, chunk.decode().split("\n"))), end="")
+        return
+    with progress(title, total=rows) as bar:
+
+        def counted() -> Iterator[pa.Table]:
+            for part in parts:
+                bar.advance(len(part))
+                yield part
+
+        if out is None:
+            sys.stdout.buffer.writelines(stream_bytes(counted(), "csv"))
+            sys.stdout.buffer.flush()
+            return
+        written = write_table(counted(), out)
+    say(f"Wrote {written:,} row{'s' * (written != 1)} to {out}")
