@@ -13,6 +13,8 @@ from qtd_ray.discrete.fast import Fast
 from qtd_ray.discrete.hypercube import flip, wrong_probability
 from qtd_ray.discrete.loss import draw_levels, likelihood_bound, score_entropy, stratified
 from qtd_ray.discrete.network import CellNetwork
+from qtd_ray.discrete.stepping import Euler, TauLeaping
+from qtd_ray.discrete.uniformization import Paper, Uniformization
 from qtd_ray.networks import compute_dtype
 
 _BOUND_LEVELS = 8
@@ -25,6 +27,14 @@ def choose_sampler(config: SampleConfig) -> Sampler:
             return Exact(config.tolerance)
         case "fast":
             return Fast(config.steps)
+        case "paper":
+            return Paper(config.tolerance)
+        case "uniformization":
+            return Uniformization(config.tolerance)
+        case "euler":
+            return Euler(config.steps, config.tolerance)
+        case "tau-leaping":
+            return TauLeaping(config.steps, config.tolerance)
     raise ValueError(f"the sampler {config.sampler!r} needs a model fitted with the method 'gaussian'")
 
 
