@@ -5,6 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
+UNITS = ("s", "ms", "us", "ns")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -13,11 +14,11 @@ _NAME = (
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH = r"(?:0?[1-9]|1[0-2])"
 _YEAR = r"(?:\d{4}|\d\d)"
-ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
-_TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?[AaPp][Mm])?(?: ?(?:{ZONE}))?)?"
+_ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
+_TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?[AaPp][Mm])?(?: ?(?:{_ZONE}))?)?"
 _PARTS = (
     r"^(?P<a>\w+)\W+(?P<b>\w+)\W+(?P<c>\d+)(?:(?:T|,? +)(?P<hour>\d+):(?P<minute>\d\d)(?::(?P<second>\d\d)"
-    rf"(?:[.,](?P<fraction>\d+))?)?(?: ?(?P<half>[AaPp])[Mm])?(?: ?(?P<zone>{ZONE}))?)?$"
+    rf"(?:[.,](?P<fraction>\d+))?)?(?: ?(?P<half>[AaPp])[Mm])?(?: ?(?P<zone>{_ZONE}))?)?$"
 )
 
 
@@ -46,15 +47,9 @@ def clock_of(text: pa.Array) -> tuple[int, set[str]]:
         return -1, set()
     # The last characters hold the offset, and a million timestamps have few different ones.
     tails = pc.unique(pc.utf8_slice_codeunits(timed, -6))
-    zones = pc.extract_regex(tails, rf"(?P<zone>{ZONE}|)$").field("zone")
-    digits = next(
-        (
-            count + 3
-            for count in (6, 3, 0)
-            if pc.any(pc.match_substring_regex(timed, rf":\d\d[.,]\d{{{count + 1}}}")).as_py()
-        ),
-        0,
-    )
+    zones = pc.extract_regex(tails, rf"(?P<zone>{_ZONE}|)$").field("zone")
+    finer = (count for count in (3, 6, 9) if pc.match_substring_regex(timed, rf":\d\d[.,]\d{{{count - 2}}}").true_count)
+    digits = max(finer, default=0)
     return digits, {_zone_name(zone) for zone in pc.unique(zones).to_pylist()}
 
 
@@ -73,21 +68,26 @@ def parse_dates(text: pa.Array, target: pa.DataType, order: str | None) -> pa.Ar
         iso = _iso(text, order)
     if pa.types.is_date(target):
         return pc.replace_substring_regex(iso, "T00:00:00$", "").cast(target)
-    if target.tz and not pc.any(pc.match_substring_regex(iso, rf":\d\d(\.\d+)?({ZONE})$")).as_py():
-        return pc.assume_timezone(iso.cast(pa.timestamp(target.unit)), target.tz, ambiguous="earliest")
-    return iso.cast(target)
+    if not target.tz:
+        return iso.cast(target)
+    zoned = pc.match_substring_regex(iso, rf":\d\d(\.\d+)?({_ZONE})$")
+    local = pc.if_else(zoned, None, iso).cast(pa.timestamp(target.unit))
+    return pc.coalesce(
+        pc.if_else(zoned, iso, None).cast(target), pc.assume_timezone(local, target.tz, ambiguous="earliest")
+    )
 
 
 def _iso(text: pa.Array, order: str | None) -> pa.Array:
-    known = "|".join(form for name, form in FORMS.items() if order or name != "day or month first")
-    if not pc.all(pc.match_substring_regex(text, f"^(?:{known})$"), min_count=0).as_py():
-        raise pa.ArrowInvalid("not a date")
-    if not order and pc.any(pc.match_substring_regex(text, f"^{FORMS['day or month first']}$")).as_py():
-        raise pa.ArrowInvalid("the day or the month may come first")
+    def matches(*forms: str) -> pa.BooleanArray:
+        return pc.match_substring_regex(text, f"^(?:{'|'.join(FORMS[form] for form in forms)})$")
+
+    if matches("year first", "month by name", *([order] if order else ["dmy", "mdy"])).false_count:
+        raise ValueError("not a date")
+    if not order and matches("day or month first").true_count:
+        raise ValueError("the day or the month may come first")
     a, b, c, hour, minute, second, fraction, half, zone = pc.extract_regex(text, _PARTS).flatten()
     year_first = pc.and_(pc.equal(pc.binary_length(a), 4), pc.ascii_is_decimal(a))
-    month_first = pc.match_substring_regex(text, f"^{FORMS['mdy']}$" if order != "dmy" else "^$")
-    month_first = pc.or_(month_first, pc.ascii_is_alpha(a))
+    month_first = pc.ascii_is_alpha(a) if order == "dmy" else pc.or_(pc.ascii_is_alpha(a), matches("mdy"))
     year = pc.if_else(year_first, a, c)
     # As POSIX has it, a short year lies between 1969 and 2068.
     year = pc.replace_substring_regex(

@@ -55,14 +55,18 @@ def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
     above, names = find_header(rows, options.header_row)
-    unquoted = re.sub(rf'(?m)(^|{re.escape(delimiter)})"[^"]*(""[^"]*)*"', r"\1", "".join(texts[: ends[-1]]))
     return Dialect(
         delimiter,
         tuple(names),
         skipped=sum(map(any, rows[: max(above - 1, 0)])),
         offset=sum(map(len, lines[: ends[above]])),
-        padded=bool(re.search(rf'{re.escape(delimiter)} +"', unquoted)),
+        padded=_is_padded("".join(texts), delimiter),
     )
+
+
+def _is_padded(head: str, delimiter: str) -> bool:
+    mark = re.escape(delimiter)
+    return ' "' in head and bool(re.search(rf'{mark} +"', re.sub(rf'(?m)(^|{mark})"[^"]*(""[^"]*)*"', r"\1", head)))
 
 
 def _find_delimiter(lines: list[str], usual: str) -> str:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"'*\s*(?:=.|[+\-@].*[\pL\pN].*[()|!+*/^&=])"
+_FORMULA = r"'*\s*(?:=.|[+\-@].*\w.*[()|!+*/^&=])"
 
 
 def guard(text: pa.Array) -> pa.Array:

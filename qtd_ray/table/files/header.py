@@ -40,7 +40,15 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[
     if header_row > len(rows) or not any(rows[header_row - 1]):
         raise ValueError(f"--header-row is {header_row}, but no column names are in that row")
     names = unguard(pa.array(rows[header_row - 1], pa.string())).to_pylist()
+    # Some programs end every row but the header with a delimiter.
+    names += [""] * (min((len(row) for row in rows[header_row:] if any(row)), default=0) - len(names))
     return header_row, [name or f"{UNNAMED}{index + 1}" for index, name in enumerate(names)]
+
+
+def name_missing(index: int) -> ValueError:
+    """The error for a column that has values and no name."""
+    hint = " (if pandas saved its index there, save with index=False)" if index == 0 else ""
+    return ValueError(f"column {index + 1} has an empty name: give it one{hint}")
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -48,9 +56,8 @@ def check_names(names: Sequence[str]) -> None:
     if not names:
         raise ValueError("the table has no columns")
     for index, name in enumerate(names):
-        if not name.strip() or name.startswith(UNNAMED):
-            hint = " (if pandas saved its index there, save with index=False)" if index == 0 else ""
-            raise ValueError(f"column {index + 1} has an empty name: give it one{hint}")
+        if not name.strip():
+            raise name_missing(index)
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"duplicate column name {name!r}: give each of the {count} columns its own name")

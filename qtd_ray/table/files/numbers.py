@@ -10,7 +10,7 @@ _WHOLE = r"(?:0|[1-9]\d*)"
 _EXPONENT = r"(?:[eE][-+]?\d+)"
 _LEAD = r"[1-9]\d{0,2}"
 _GAP = r"[\x{a0}\x{202f}\x{2009}'’]"
-_CURRENCY = r"[\p{Sc}%]"
+_CURRENCY = r"[$€£¥₹₩₽%]"
 
 
 def _fraction(mark: str, group: str) -> str:
@@ -21,12 +21,12 @@ def _fraction(mark: str, group: str) -> str:
 FORMS = {
     # A value takes the first form that it matches.
     "integer": r"0|-?[1-9]\d{0,17}|[-+−](?:0|[1-9]\d{0,5})",
-    "code": r"0\d+|\+\d+|-?\d{39,}",
-    "long": r"[-−]?[1-9]\d*",
     "point or thousands": rf"{_SIGN}{_LEAD}\.\d{{3}}",
-    "comma or thousands": rf"{_SIGN}{_LEAD},\d{{3}}",
     "exponent": rf"{_SIGN}\d(?:\.\d+)?{_EXPONENT}",
     "point": _fraction(r"\.", ","),
+    "code": r"0\d+|\+\d+|-?\d{39,}",
+    "long": r"[-−]?[1-9]\d*",
+    "comma or thousands": rf"{_SIGN}{_LEAD},\d{{3}}",
     "comma": _fraction(",", r"\."),
     "grouped by commas": rf"{_SIGN}{_LEAD}(?:,\d{{3}})+",
     "grouped by points": rf"{_SIGN}{_LEAD}(?:\.\d{{3}}){{2}}",
@@ -58,7 +58,10 @@ def _plain(text: pa.Array, decimal: str) -> pa.Array:
     if pc.any(pc.match_substring_regex(text, rf"{_CURRENCY}|[)-]$")).as_py():
         text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, _CURRENCY, ""))
         text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
-    text = pc.replace_substring_regex(text, rf"(?:{group}|{_GAP}| )(\d{{3}})\b", r"\1")
+    separator = f"(?:{group}|{_GAP}| )"
+    grouped = pc.match_substring_regex(text, rf"^[-+]?{_LEAD}(?:{separator}\d{{3}})+(?:\{decimal}\d*)?$")
+    if grouped.true_count:
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, separator, ""), text)
     if decimal == ",":
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     return pc.utf8_ltrim(text, "+")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable
 
 import pyarrow as pa
@@ -15,12 +14,12 @@ from qtd_ray.table.files.parsing import is_list, is_text
 
 def csv_header(schema: pa.Schema, delimiter: str) -> bytes:
     """The line of column names."""
-    return csv_lines(pa.record_batch([[name] for name in schema.names], names=schema.names), delimiter)
+    return (delimiter.join(_csv(pa.array(schema.names, pa.string())).to_pylist()) + "\n").encode()
 
 
 def csv_lines(batch: pa.RecordBatch, delimiter: str) -> bytes:
     """Rows with quotes only where they are needed. A null is an empty cell."""
-    cells = [_csv(column, delimiter) for column in batch.columns]
+    cells = [_csv(column) for column in batch.columns]
     lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
     # A row of nothing but nulls would be taken for an empty line, and dropped.
     empty = delimiter * (len(cells) - 1)
@@ -47,18 +46,29 @@ def _by_value(render: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Ar
     return render(encoded.dictionary).take(encoded.indices)
 
 
-def _csv(values: pa.Array, delimiter: str) -> pa.Array:
-    def quoted(text: pa.Array) -> pa.Array:
-        # The other usual delimiters are quoted too, so that no reader can mistake the dialect.
-        needed = pc.match_substring_regex(text, f'["\r\n,;\t|{re.escape(delimiter)}]')
-        return pc.if_else(needed, _concat('"', pc.replace_substring(text, '"', '""'), '"'), text)
+def _holds(text: pa.Array, characters: bytes) -> bool:
+    """Whether any of these bytes may be in the texts. Far quicker than a kernel, on one row or on a million."""
+    content = text.buffers()[2]
+    return content is not None and len(content.to_pybytes().translate(None, characters)) < content.size
 
+
+def _csv(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_dictionary(kind):
-        return _csv(values.dictionary, delimiter).take(values.indices)
+        return _csv(values.dictionary).take(values.indices)
     if is_text(kind) or pa.types.is_binary(kind):
-        return _by_value(lambda text: quoted(guard(text)), values.cast(pa.string()))
-    return quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
+        return _by_value(
+            lambda text: _quoted(guard(text) if _holds(text, b"=()|!+*/^&") else text), values.cast(pa.string())
+        )
+    return _quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    # All the usual delimiters are quoted, so that no reader can mistake the dialect.
+    if not _holds(text, b'"\r\n,;\t|'):
+        return text
+    needed = pc.match_substring_regex(text, '["\r\n,;\t|]')
+    return pc.if_else(needed, _concat('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -103,8 +113,8 @@ def _json(values: pa.Array) -> pa.Array:
 
 
 def _json_strings(text: pa.Array) -> pa.Array:
-    text = pc.replace_substring_regex(text, r'["\\]', r"\\\0")
-    if pc.any(pc.match_substring_regex(text, r"[\x00-\x1f]")).as_py():
-        for code in range(0x20):
+    special = b'\\"' + bytes(range(0x20))
+    for code in special if _holds(text, special) else b"":
+        if _holds(text, bytes([code])):
             text = pc.replace_substring(text, chr(code), json.dumps(chr(code))[1:-1])
     return _concat('"', text, '"')

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from qtd_ray.storage import Location, check_writable, replacing
-from qtd_ray.table.files.formats import BATCH_BYTES, gathered
+from qtd_ray.table.files.file import BATCH_BYTES, gathered
 from qtd_ray.table.files.listing import format_of
 from qtd_ray.table.files.parsing import is_list
 from qtd_ray.table.files.rendering import csv_header, csv_lines, json_lines
