@@ -27,7 +27,7 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str) -> bytes:
 
 
 def json_lines(batch: pa.RecordBatch) -> bytes:
-    """One object for each row. NaN is null, and infinities are spelled as Python and JavaScript spell them."""
+    """One object for each row. JSON has no NaN or infinity: the one is null, the other overflows, as 2e308."""
     return _content(_json(batch.to_struct_array()))
 
 
@@ -106,7 +106,7 @@ def _json(values: pa.Array) -> pa.Array:
         return _by_value(_json_strings, values.cast(pa.string()))
     text = _plain(values)
     if pa.types.is_floating(kind) and not pc.all(pc.is_finite(values.cast(pa.float64())), min_count=0).as_py():
-        return pc.if_else(pc.equal(text, "nan"), None, pc.replace_substring(text, "inf", "Infinity"))
+        return pc.if_else(pc.equal(text, "nan"), None, pc.replace_substring(text, "inf", "2e308"))
     if pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
         return _concat('"', pc.replace_substring(text, " ", "T"), '"')
     return text
