@@ -1,0 +1,1 @@
+"""Tables become cells, and cells become tables."""

@@ -1,0 +1,109 @@
+"""Columns of which nothing is learnt but where they are null: keys, free text, and columns with no values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qtd_ray.bits import FREE, Cells, Field
+from qtd_ray.table import arrays, literals
+from qtd_ray.table.categorical import frequent_levels
+from qtd_ray.table.column import Column, field_of
+from qtd_ray.table.sketch import Sketch
+from qtd_ray.table.tally import Tally
+
+
+def is_serial(sketch: Sketch) -> bool:
+    """Whether integers number their rows: packed so closely that measurements would repeat, and yet they do not."""
+    if sketch.rows < 20 or not sketch.tally.is_unique:
+        return False
+    points = sketch.points()
+    quartiles = points.values[np.searchsorted(np.cumsum(points.weights), [sketch.rows / 4, sketch.rows * 3 / 4])]
+    filled = sketch.rows / 2 / (int(quartiles[1]) - int(quartiles[0]))
+    return filled >= 0.2 and filled * sketch.rows >= 19
+
+
+def is_free_text(tally: Tally, min_count: int) -> bool:
+    """Whether a category would be little else than its placeholder."""
+    many = not tally.exact or len(tally.counts) >= 20
+    return many and frequent_levels(tally, max(min_count, 2))[1].sum() < 0.05 * tally.rows
+
+
+@dataclass(frozen=True, eq=False)
+class Identifier(Column):
+    """Values are made from the row number, so they are unique however the rows are shared among workers.
+
+    Attributes:
+        kind: ``"key"`` or ``"text"``.
+        start: The number of row 0.
+    """
+
+    kind: str
+    start: int
+
+    @classmethod
+    def fit(cls, name: str, kind: pa.DataType, seen: Sketch | Tally, rows: int, role: str) -> Identifier:
+        start = 1
+        if isinstance(seen, Sketch):
+            # From a round number above the real keys, if the type has room there.
+            top = max(int(seen.points().values.max(initial=0)), 0)
+            unit = 10 ** (len(str(top)) - 1)
+            start = (top // unit + 1) * unit
+            start = start if start + seen.rows <= _largest(kind) else 1
+        return cls(name, kind, rows - seen.rows, seen.rows, role, start)
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return (field_of(np.array([self.withheld]), self.nulls),)
+
+    def encode(self, array: pa.Array) -> Cells:
+        return np.where(arrays.present(array), 0, 1 if self.nulls else FREE).astype(np.int32)[None]
+
+    def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
+        first, rows, valid = self.start + first_row, cells.shape[1], cells[0] == 0 if self.nulls else None
+        if arrays.is_text(self.type):
+            numbers = arrays.from_numbers(first + np.arange(rows), pa.int64(), valid).cast(self.type)
+            return pc.binary_replace_slice(numbers, 0, 0, f"{self.name}-")
+        if first + rows - 1 > _largest(self.type):
+            raise ValueError(
+                f"the key {self.name!r} is {self.type}, which has no room for {first_row + rows:,} fresh values; "
+                "ask for fewer rows, or fit it with a wider type"
+            )
+        return arrays.from_numbers(first + np.arange(rows), self.type, valid)
+
+    def details(self) -> dict[str, Any]:
+        return {"kind": self.kind}
+
+
+def _largest(kind: pa.DataType) -> int:
+    if arrays.is_real(kind):
+        return {16: 2**11, 32: 2**24}.get(kind.bit_width, 2**53)
+    return min(literals.whole_range(kind)[1], 2**63 - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Empty(Column):
+    """Always null: the column had no values, or so few that each is an extreme."""
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return (Field(np.ones(1)),)
+
+    def encode(self, array: pa.Array) -> Cells:
+        return np.where(arrays.present(array), FREE, 0).astype(np.int32)[None]
+
+    def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
+        return pa.nulls(cells.shape[1], self.type)
+
+    def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
+        if not lenient and arrays.present(array).any():
+            yield "is always null"
+
+    def details(self) -> dict[str, Any]:
+        return {"kind": "constant"}
