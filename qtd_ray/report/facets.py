@@ -1,0 +1,80 @@
+"""A column of any type as the numbers and categories by which it is compared.
+
+Each function takes the column of all the tables end to end, the real rows first, and gives values in that order.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.utils.extmath import randomized_svd
+
+from qtd_ray.report.rows import Facet, Floats
+
+Stacked = list[tuple[Facet, Floats]]
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MOST_COMPONENTS = 8
+_COMPONENT_CELLS = 2_000_000
+
+
+def category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int) -> Stacked:
+    """Values in ``min_count`` real rows or more, commonest first. The rest, and any placeholder for them, are one."""
+    found = column[:real_rows].drop_null().value_counts()
+    found = found.filter(pc.greater_equal(found.field("counts"), min_count)).sort("descending", by="counts")
+    shown = found.field("values")
+    codes = pc.index_in(column, shown).fill_null(len(shown)).to_numpy()
+    return [(Facet(name, labels=tuple(map(str, shown.to_pylist()))), np.where(column.is_null(), np.nan, codes))]
+
+
+def number(name: str, column: pa.ChunkedArray) -> Stacked:
+    """The column as it is."""
+    return [(Facet(name), _floats(column))]
+
+
+def temporal(name: str, column: pa.ChunkedArray) -> Stacked:
+    """A duration in seconds; a time in hours; a date by the local calendar, with its weekday and any time of day."""
+    if pa.types.is_duration(column.type):
+        return [(Facet(name), _floats(column.cast(pa.int64())) / _PER_SECOND[column.type.unit])]
+    if pa.types.is_time(column.type):
+        return [(Facet(name), _floats(column.cast(pa.time64("ns")).cast(pa.int64())) / 3600e9)]
+    column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else pc.local_timestamp(column)
+    ticks, per_hour = _floats(column.cast(pa.int64())), 3600 * _PER_SECOND[column.type.unit]
+    days, within = np.divmod(ticks, 24 * per_hour)
+    facets = [(Facet(name, dated=True), ticks / (24 * per_hour)), (Facet(name, "weekday", _WEEKDAYS), (days + 3) % 7)]
+    return [*facets, (Facet(name, "hour"), within / per_hour)] if (within > 0).any() else facets
+
+
+def vector(name: str, column: pa.ChunkedArray) -> Stacked:
+    """The entries of a short vector; of a long one, its principal components and the length of what they leave."""
+    known = column.is_valid().to_numpy()
+    lengths = pc.unique(pc.list_value_length(column).drop_null())
+    if len(lengths) > 1:
+        raise ValueError(f"its vectors differ in length: {lengths[0]} and {lengths[1]}")
+    entries = _floats(pc.list_flatten(column)).reshape(known.sum(), -1 if known.any() else 1)
+    parts = {f"[{k}]": entry for k, entry in enumerate(entries.T)}
+    if len(parts) > _MOST_COMPONENTS:
+        parts = _components(np.where(np.isfinite(entries), entries, 0))
+    values = np.full((len(parts), len(column)), np.nan)
+    values[:, known] = list(parts.values())
+    return [(Facet(name, part), row) for part, row in zip(parts, values, strict=True)]
+
+
+def _components(entries: Floats) -> dict[str, Floats]:
+    # Fitted to all the tables alike: fitted to the real rows alone, they would fit those better than fresh ones.
+    probe = entries[:: -(-entries.size // _COMPONENT_CELLS)]
+    centre = probe.mean(axis=0)
+    axes = randomized_svd(probe - centre, _MOST_COMPONENTS - 1, random_state=0)[2]
+    # einsum, unlike a matrix product, rounds equal rows equally, so that copies stay exact.
+    centred = entries - centre
+    along = np.einsum("kd,bd->kb", axes, centred)
+    rest = np.einsum("bd,bd->b", centred, centred) - np.einsum("kb,kb->b", along, along)
+    # Rounding keeps a remainder of next to nothing from being compared as if it were data.
+    rest = np.where(rest > 1e-9 * (along**2).sum(axis=0), rest, 0)
+    return {f"component {k + 1}": row for k, row in enumerate(along)} | {"remainder": np.sqrt(rest)}
+
+
+def _floats(column: pa.ChunkedArray) -> Floats:
+    return column.cast(pa.float64(), safe=False).to_numpy()

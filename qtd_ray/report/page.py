@@ -1,0 +1,93 @@
+"""A report: its figures, and the page that is drawn from them and from nothing else."""
+
+from __future__ import annotations
+
+import html
+import json
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from qtd_ray import storage
+
+_SHADES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """How a synthetic table compares with the real one. It is evidence, and no guarantee of privacy.
+
+    Attributes:
+        figures: Everything on the page, as JSON data.
+    """
+
+    figures: dict[str, Any]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The main figures by name, as `score` gives them, and the utility if there is a target."""
+        return self.figures["scores"]
+
+    @property
+    def grade(self) -> str:
+        """The worst grade of any check: "poor", "fair", "unknown" or "good"."""
+        return self.figures["verdict"]["grade"]
+
+    @property
+    def headline(self) -> str:
+        """The verdict in two sentences."""
+        return "{headline} {subline}".format_map(self.figures["verdict"])
+
+    def html(self) -> str:
+        """The page: one file, with no script, that fetches nothing."""
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("qtd_ray.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters.update(percent=_percent, steps=_steps, shaded=_shaded)
+        return environment.get_template("page.html").render(self.figures)
+
+    def save(self, location: str | os.PathLike[str]) -> None:
+        """Write the page to a path or URI that ends in ``.html``, and the figures beside it as ``.json``."""
+        stem, _, suffix = os.fspath(location).rpartition(".")
+        if suffix.lower() not in ("html", "htm"):
+            raise ValueError(f"a report is a web page: end {os.fspath(location)!r} in .html")
+        with storage.replacing(location) as page, storage.replacing(f"{stem}.json") as figures:
+            page.write(self.html().encode())
+            figures.write(json.dumps(self.figures, allow_nan=False).encode())
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        return f'<iframe sandbox srcdoc="{html.escape(self.html())}" style="width:100%;height:720px;border:0"></iframe>'
+
+
+def _percent(share: float) -> str:
+    """
+    >>> [_percent(0), _percent(0.0002), _percent(0.256)]
+    ['0%', '<0.1%', '25.6%']
+    """
+    return "0%" if share == 0 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+
+def _steps(shares: list[float], top: float) -> str:
+    """An SVG path that outlines a histogram, one unit to a bin, in a box 100 high."""
+    return "M0 100" + "".join(f"V{100 - 100 * share / (top or 1):.1f}h1" for share in shares) + "V100"
+
+
+def _shaded(grid: list[list[float]], top: float) -> list[tuple[float, str]]:
+    """A density as a few SVG paths of unit squares, each with its opacity. The first row is the lowest."""
+    paths: defaultdict[int, str] = defaultdict(str)
+    for y, row in enumerate(reversed(grid)):
+        for x, share in enumerate(row):
+            if share:
+                paths[math.ceil(_SHADES * math.sqrt(share / top))] += f"M{x} {y}h1v1h-1z"
+    return [(round(shade / _SHADES, 2), path) for shade, path in sorted(paths.items())]

@@ -1,0 +1,127 @@
+"""The three tables as matrices of floats, which is all that the measures and the charts see.
+
+Shapes use B for rows and F for facets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+NULL_RANK = -0.5
+"""The rank of a missing number: apart from all others, which lie between 0 and 1."""
+
+LARGEST = 1e300
+"""Numbers are clipped to this size where a difference of two must stay finite."""
+
+_KNOTS = 2048
+
+
+@dataclass(frozen=True)
+class Facet:
+    """One number or category that is compared. Most columns are one facet; a date or a vector is several.
+
+    Attributes:
+        column: The column that it comes from.
+        part: Which part of the column it is, such as "weekday". Empty for the column itself.
+        labels: For a category, the values that may be shown. Code ``len(labels)`` stands for all other values.
+        dated: Whether the number is days since 1970.
+    """
+
+    column: str
+    part: str = ""
+    labels: tuple[str, ...] | None = None
+    dated: bool = False
+
+    @property
+    def name(self) -> str:
+        """What the page calls it."""
+        return f"{self.column} · {self.part}" if self.part else self.column
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a number and not a category."""
+        return self.labels is None
+
+    def codes(self, values: Floats) -> NDArray[np.intp]:
+        """A category's codes as integers, with one more, the last, for null."""
+        return np.where(np.isnan(values), len(self.labels or ()) + 1, values).astype(np.intp)
+
+    def ranks(self, values: Floats) -> NDArray[np.float32]:
+        """A number's quantile among ``values``, or a category's place by frequency, 0 for the commonest."""
+        if not self.is_number:
+            codes = self.codes(values)
+            return np.argsort(np.argsort(-np.bincount(codes), kind="stable")).astype(np.float32)[codes]
+        null, values = np.isnan(values), values.clip(-LARGEST, LARGEST)
+        known = values[~null]
+        knots, counts = np.unique(known[:: max(1, len(known) // _KNOTS)], return_counts=True)
+        ranks = np.interp(values, knots, (np.cumsum(counts) - counts / 2) / counts.sum()) if len(known) else 0
+        return np.where(null, NULL_RANK, ranks).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows in random order, so that any slice of them is a fair sample.
+
+    Attributes:
+        values: (F, B) numbers and category codes. Null is NaN.
+        ranks: (F, B) `Facet.ranks`, taken over all the tables together so as to favour none.
+    """
+
+    values: Floats
+    ranks: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def __getitem__(self, rows: slice | NDArray) -> Rows:
+        return Rows(self.values[:, rows], self.ranks[:, rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """What is compared."""
+
+    facets: tuple[Facet, ...]
+    real: Rows
+    synthetic: Rows
+    holdout: Rows | None
+
+    @classmethod
+    def split(cls, stacked: Sequence[tuple[Facet, Floats]], sizes: Sequence[int], rng: np.random.Generator) -> Tables:
+        """From each facet's values in the real, synthetic and any held-out rows, end to end, of these sizes."""
+        stops = np.cumsum(sizes)
+        spans = [slice(stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]
+        order = np.concatenate([span.start + rng.permutation(span.stop - span.start) for span in spans])
+        shape = (len(stacked), len(order))
+        pooled = Rows(np.empty(shape), np.empty(shape, np.float32))
+        for j, (facet, values) in enumerate(stacked):
+            pooled.values[j] = values[order]
+            pooled.ranks[j] = facet.ranks(pooled.values[j])
+        real, synthetic, *holdout = (pooled[span] for span in spans)
+        return cls(tuple(facet for facet, _ in stacked), real, synthetic, holdout[0] if holdout else None)
+
+    @property
+    def numbers(self) -> NDArray[np.bool_]:
+        """(F,): which facets are numbers."""
+        return np.array([facet.is_number for facet in self.facets])
+
+    @property
+    def real_pair(self) -> tuple[Rows, Rows]:
+        """Two separate samples of real rows. What they score against each other is the best that can be hoped for."""
+        half = len(self.real) // 2
+        return (self.real[:half], self.real[half:]) if self.holdout is None else (self.real, self.holdout)
+
+    def select(self, facets: NDArray[np.intp], rows: int) -> Tables:
+        """These facets of at most this many rows of each table."""
+
+        def cut(part: Rows) -> Rows:
+            return Rows(part.values[facets, :rows], part.ranks[facets, :rows])
+
+        holdout = None if self.holdout is None else cut(self.holdout)
+        return Tables(tuple(self.facets[j] for j in facets), cut(self.real), cut(self.synthetic), holdout)
