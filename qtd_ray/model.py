@@ -9,6 +9,7 @@ import torch
 from qtd_ray.bits import BitLayout
 from qtd_ray.diffusion import Diffusion
 from qtd_ray.discrete.method import QTD
+from qtd_ray.gaussian.method import Gaussian
 
 METHODS = ("qtd", "gaussian")
 
@@ -45,4 +46,4 @@ def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Diffu
         raise ValueError("the model's width and depth are not set; call ModelConfig.sized first")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed or 0)
-        return QTD(layout, config.width, config.depth)
+        return (QTD if config.method == "qtd" else Gaussian)(layout, config.width, config.depth)

@@ -1,0 +1,34 @@
+"""The variance-preserving SDE, dx = −½·β(t)·x dt + √β(t) dW, and the DDPM chain that converges to it.
+
+Both have the marginals x = √ᾱ · x₀ + √(1 − ᾱ) · ε. The SDE has ᾱ = exp(−∫β), and a chain of N steps has
+ᾱ = Π(1 − β(i/N)/N), which differs by O(1/N). So that the two are never mixed, a noise level is always passed as
+the angle φ with cos φ = √ᾱ and never as a time: φ = 0 is data and φ = π/2 is pure noise.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+BETA_AT_DATA, BETA_AT_NOISE = 0.1, 20.0
+"""β(t) is linear between these on [0, 1]."""
+
+
+def sde_alpha_bar(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    """exp(−∫β) from 0 to t."""
+    return np.exp(-BETA_AT_DATA * t - (BETA_AT_NOISE - BETA_AT_DATA) * t**2 / 2)
+
+
+def chain_betas(steps: int) -> NDArray[np.float64]:
+    """(N,) the variance β(i/N)/N that step i of the chain adds, for i from 1 to N."""
+    if steps <= BETA_AT_NOISE:
+        raise ValueError(f"the DDPM chain needs more than {BETA_AT_NOISE:g} steps, not {steps}; 'ode' takes any number")
+    return np.linspace(BETA_AT_DATA, BETA_AT_NOISE, steps + 1)[1:] / steps
+
+
+def chain_alpha_bar(steps: int) -> NDArray[np.float64]:
+    """(N,) ᾱ after each step of the chain."""
+    return np.cumprod(1 - chain_betas(steps))
+
+
+def angle_of(alpha_bar: NDArray[np.float64]) -> NDArray[np.float64]:
+    """φ."""
+    return np.arccos(np.sqrt(alpha_bar))
