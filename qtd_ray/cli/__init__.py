@@ -10,13 +10,23 @@ from typing import Annotated, NoReturn
 import typer
 
 import qtd_ray
-from qtd_ray.cli import inspection, local
+from qtd_ray.cli import cluster, inspection, local
 from qtd_ray.cli.console import say
 from qtd_ray.cli.groups import with_flags
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 
-for _command in inspection.inspect, local.fit, local.sample, local.impute, local.likelihood, local.report:
+for _command in (
+    inspection.inspect,
+    local.fit,
+    local.sample,
+    local.impute,
+    local.likelihood,
+    local.report,
+    cluster.quantize,
+    cluster.train,
+    cluster.generate,
+):
     app.command()(with_flags(_command))
 
 

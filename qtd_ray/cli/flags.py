@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from qtd_ray.diffusion import SampleConfig
     from qtd_ray.model import ModelConfig
+    from qtd_ray.synthesizer import Request
     from qtd_ray.table.codec import CodecConfig, TableCodec
     from qtd_ray.table.files import ReadOptions, Source
     from qtd_ray.training import TrainConfig
@@ -52,12 +53,12 @@ class ReadFlags(Flags):
         delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
         return self._build(ReadOptions, types=_pairs(self.types, "--type zip=text"), delimiter=delimiter)
 
-    def open(self, data: str, like: pa.Schema | None = None) -> Source:
+    def open(self, data: str, like: pa.Schema | None = None, guess: bool = True) -> Source:
         """Open a table, and print what the reader has to say about it."""
         from qtd_ray.table.files import open_source
 
         with progress("Reading") as bar:
-            source = open_source(data, self.build(), like=like, on_rows=bar.advance)
+            source = open_source(data, self.build(), like=like, guess=guess, on_rows=bar.advance)
         notices(source.notices)
         return source
 
@@ -69,10 +70,13 @@ class CodecFlags(Flags):
     section = "codec"
     columns: Annotated[
         list[str] | None,
-        Option("--column", metavar="NAME=KIND", help="A column's kind, in place of inspect's guess. Repeatable."),
+        Option(
+            "--column", metavar="NAME=KIND", help="A column's kind: number, category, timestamp, key, text or vector."
+        ),
     ] = None
     rules: Annotated[
-        list[str] | None, Option("--rule", metavar="RULE", help="What holds in every row: 'start <= end'. Repeatable.")
+        list[str] | None,
+        Option("--rule", metavar="RULE", help="What holds in every row: 'start <= end' or 'seen(a, b)'."),
     ] = None
     min_count: Annotated[
         int | None, Option(metavar="N", help="Withhold text that is in fewer rows than this. By default 5.")
@@ -154,6 +158,17 @@ class GivenFlags(Flags):
         if conditions:
             raise ValueError("give conditions or a --given-file, not both: a condition can be a column of that file")
         return read_table((read or ReadFlags()).open(self.given_file, like=codec.schema))
+
+    def request(
+        self, codec: TableCodec, rows: int | None, seed: int | None, sampling: SampleFlags, read: ReadFlags
+    ) -> Request:
+        """Everything that a command line says about the rows to draw."""
+        from qtd_ray.synthesizer import Request
+
+        given = self.build(codec, read)
+        if rows is None:
+            rows = len(given) if given is not None and self.given_file else codec.rows
+        return Request(rows, given, seed, sampling.build())
 
 
 def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:

@@ -22,7 +22,7 @@ from qtd_ray.cli.flags import (
     Seed,
     TrainFlags,
 )
-from qtd_ray.cli.outputs import check_apart, check_table_output, emit
+from qtd_ray.cli.outputs import check_apart, check_table_output, emit, has_types
 
 TableOut = Annotated[
     str | None,
@@ -68,10 +68,8 @@ def sample(
     """Draw new rows from a model."""
     check_table_output(out, model, given.given_file)
     synthesizer = qtd_ray.load(model, device)
-    conditions = given.build(synthesizer.codec, read)
-    if rows is None:
-        rows = len(conditions) if conditions is not None and given.given_file else synthesizer.codec.rows
-    emit(synthesizer.stream(qtd_ray.Request(rows, conditions, seed, sampling.build())), out, "Sampling", rows)
+    request = given.request(synthesizer.codec, rows, seed, sampling, read)
+    emit(synthesizer.stream(request), out, "Sampling", request.rows)
 
 
 def impute(
@@ -95,7 +93,7 @@ def impute(
 
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
-    source = read.open(data, like=synthesizer.codec.schema)
+    source = read.open(data, like=synthesizer.codec.schema, guess=has_types(out))
     if draws > 1 and "draw" in source.schema.names:
         raise ValueError("the table already has a column 'draw', which several draws need; rename it")
     request = synthesizer.imputation(source, columns=fill or None, seed=seed, config=sampling.build())
@@ -126,7 +124,7 @@ def likelihood(
 
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
-    table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema))
+    table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema, guess=has_types(out)))
     for name in {"nll_bound", "nll_error"} & set(table.column_names):
         raise ValueError(f"the table already has a column {name!r}, which the scores need; rename or remove it")
 

@@ -33,6 +33,13 @@ def check_table_output(out: str | None, *inputs: str | None) -> None:
         check_output(out)
 
 
+def has_types(out: str | None) -> bool:
+    """Whether an output stores types. If not, columns that are only passed through can keep their spelling."""
+    from qtd_ray.table.files.listing import format_of
+
+    return out is not None and format_of(out)[0] not in ("csv", "tsv")
+
+
 def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> None:
     """Write rows to a file or, as CSV, to standard output, showing progress towards `rows`."""
     from qtd_ray.table.files import stream_bytes, write_table

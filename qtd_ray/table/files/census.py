@@ -26,8 +26,8 @@ KEPT_BYTES = 128 << 20
 class Census:
     """The declared types and the surveys of text, over the parts visited so far."""
 
-    def __init__(self, options: ReadOptions, like: pa.Schema | None) -> None:
-        self.options = options
+    def __init__(self, options: ReadOptions, like: pa.Schema | None, guess: bool) -> None:
+        self.options, self.guess = options, guess
         self.forced = {name: arrow_type(kind) for name, kind in options.types.items()}
         self.like = {column.name: column.type for column in like or () if column.type != pa.null()}
         self.types: dict[str, tuple[pa.DataType, str]] = {}
@@ -116,7 +116,7 @@ class Census:
     def conclude(self) -> tuple[pa.Schema, dict[str, Reading], tuple[str, ...]]:
         """The schema, how to read each column of text, and the notices."""
         check_names(list(self.types))
-        for name in self.forced.keys() - self.types.keys():
+        for name in self.forced.keys() - self.types.keys() - self.like.keys():
             nearest = difflib.get_close_matches(name, self.types, n=1, cutoff=0)[0]
             raise ValueError(f"a type is given for {name!r}, but there is no such column; the nearest is {nearest!r}")
         chooser = Chooser(self.surveys.values(), self.options, self.semicolons)
@@ -129,7 +129,7 @@ class Census:
         if survey.name in self.forced:
             return self.forced[survey.name]
         # A value that is too fine or too great for the model's type is for the model to judge, so the type gives way.
-        kind = self.like.get(survey.name)
+        kind = self.like.get(survey.name, None if self.guess else pa.string())
         if kind and pa.types.is_integer(kind):
             limits = np.iinfo(str(kind))
             if survey.fractional or not limits.min <= survey.extremes[0] <= survey.extremes[1] <= limits.max:

@@ -13,7 +13,7 @@ from qtd_ray.table.files.dates import parse_dates
 from qtd_ray.table.files.formulas import unguard
 from qtd_ray.table.files.numbers import parse_numbers
 
-MISSING = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", ".")
+MISSING: tuple[str, ...] = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", ".")
 MISSING += ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 """In lower case, what stands for "no value" among numbers, dates and booleans. Among text it is text."""
 

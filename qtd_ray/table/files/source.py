@@ -67,6 +67,7 @@ def open_source(
     options: ReadOptions | None = None,
     *,
     like: pa.Schema | None = None,
+    guess: bool = True,
     on_rows: Callable[[int], object] | None = None,
 ) -> Source:
     """Survey a table. Files of text are read through, so that every row has a say in its column's type.
@@ -75,12 +76,13 @@ def open_source(
         data: A file, folder, glob or URI; an Arrow table, a pandas or Polars frame, an array; or a `Source`.
         options: What is not to be guessed.
         like: Columns of text that this schema names are read as its types, so that `00123` matches a model's text.
+        guess: If False, other columns of text stay text, spelled as they are.
         on_rows: Called with the number of rows of each batch that the survey reads.
     """
     if isinstance(data, Source):
         return data
     options = options or ReadOptions()
-    parts, census = find_parts(data, options), Census(options, like)
+    parts, census = find_parts(data, options), Census(options, like, guess)
     pieces = []
     for index, part in enumerate(parts):
         with part.blamed():
