@@ -1,0 +1,1 @@
+"""The experiments that the paper lacks. Run each as ``python -m benchmarks.experiments.NAME``; see its ``--help``."""
