@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -47,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         # As on Ctrl-C, unwind, so that no draft of an output is left behind.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if argv[:1] in (["inspect"], ["sample"], ["impute"], ["likelihood"]):
-            _spare_pandas()
+            _start_quickly()
     try:
         status = app(argv, prog_name="qtd-ray", standalone_mode=False)
     except typer.TyperException as error:
@@ -70,10 +72,14 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def _spare_pandas() -> None:
-    """Arrow looks for pandas once, at its first Python value. Hiding it just then saves a quick command 0.2 s."""
+def _start_quickly() -> None:
+    """Skip work that a short command would spend a third of its time on."""
+    # Importing torch makes a great many objects that stay; the collector would walk them often, and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     import pyarrow as pa
 
+    # Arrow imports pandas, if it can, when it meets its first Python value.
     sys.meta_path.insert(0, _NoPandas)
     pa.scalar(0)
     sys.meta_path.remove(_NoPandas)

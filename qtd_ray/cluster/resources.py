@@ -42,6 +42,10 @@ class Share:
         """How many such workers fit on the nodes that are up now."""
         return sum(self._on(node["Resources"]) for node in ray.nodes() if node["Alive"])
 
+    def free(self) -> int:
+        """About how many such workers could start now."""
+        return min(self.present(), self._on(ray.available_resources()))
+
     def require(self, workers: int) -> None:
         """Refuse a request that Ray would wait on for ever."""
         if workers > (most := self.capacity()):

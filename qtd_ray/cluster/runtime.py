@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 import ray
 from ray._private import ray_constants, services
 
+from qtd_ray.cluster.places import lasting_folder
+
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 """The variables that turn off Ray's usage reports."""
 
@@ -28,6 +30,8 @@ def connect() -> Iterator[None]:
         yield
         return
     os.environ.update(QUIET)
+    if (folder := lasting_folder()) != Path.cwd():
+        os.environ.setdefault("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
     address = os.environ.get("RAY_ADDRESS") or _started_here() or "local"
     with ExitStack() as stack:
         if address == "local" or address.startswith("127."):

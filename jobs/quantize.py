@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""`qtd-ray quantize` as a Ray job. It takes the same arguments."""
+
+import sys
+
+from qtd_ray.cli import main
+
+if __name__ == "__main__":
+    main(["quantize", *sys.argv[1:]])

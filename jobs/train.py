@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""`qtd-ray train` as a Ray job. It takes the same arguments."""
+
+import sys
+
+from qtd_ray.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])

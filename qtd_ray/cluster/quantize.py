@@ -1,0 +1,116 @@
+"""A table into shards, in two streaming passes on Ray Data: one for the statistics, one for the codes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+
+from qtd_ray.cluster.folder import JobFolder
+from qtd_ray.cluster.places import input_at, require_readable
+from qtd_ray.cluster.pool import on_tasks
+from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.watch import UNWATCHED, Watcher
+from qtd_ray.storage import Location
+from qtd_ray.table.codec import CodecConfig, TableCodec
+from qtd_ray.table.files import ReadOptions, Source, open_source
+from qtd_ray.table.shards import MANIFEST, Shard, Shards, write_shards
+from qtd_ray.table.stats import TableStats
+
+_MOST_TASKS = 2048
+"""The same on every cluster, so that the shards are too."""
+
+
+def shard_folder(location: Location) -> JobFolder:
+    """The folder of a quantizing job."""
+    return JobFolder(location, "shards", MANIFEST)
+
+
+def quantize(
+    data: Any,
+    out: Location,
+    *,
+    read: ReadOptions | None = None,
+    codec: CodecConfig | None = None,
+    overwrite: bool = False,
+    watcher: Watcher = UNWATCHED,
+) -> Shards:
+    """Encode a table as shards in the folder ``out``. Call it inside `connect`.
+
+    Args:
+        data: Whatever `open_source` takes.
+        overwrite: Whether to replace finished shards. They stay until the whole table has been read without error.
+    """
+    Share().require(1)
+    folder = shard_folder(out)
+    if folder.finished and not overwrite:
+        raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")
+    if isinstance(data, str | os.PathLike):
+        require_readable(data := input_at(data))
+    passes = _Passes(_survey(data, read, watcher), codec or CodecConfig())
+    table_codec = TableCodec.from_stats(_statistics(passes, watcher), passes.config)
+    for notice in (*passes.source.notices, *table_codec.notices):
+        watcher.notice(notice)
+
+    folder.start({})
+    files: list[Shard] = []
+    with watcher.stage("Encoding", table_codec.rows) as advance:
+        for written in on_tasks(partial(passes.encode, table_codec, folder.location, folder.id), passes.tasks):
+            files += written
+            advance(sum(shard.rows for shard in files), "")
+    shards = Shards(folder.location, table_codec, tuple(sorted(files, key=lambda shard: shard.name)))
+    if sum(shards.sizes) != table_codec.rows:
+        raise OSError("the table changed while it was being read: quantize it again")
+    folder.finish((shard.name for shard in files), shards.manifest())
+    return shards
+
+
+def _survey(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
+    rows = 0
+
+    def count(more: int) -> None:
+        nonlocal rows
+        advance(rows := rows + more, "")
+
+    with watcher.stage("Reading") as advance:
+        return open_source(data, read, on_rows=count)
+
+
+def _statistics(passes: _Passes, watcher: Watcher) -> TableStats:
+    stats = passes.no_stats()  # Made first, so that a setting for a misspelt column is refused before any work.
+    with watcher.stage("Measuring", len(passes.tasks)) as advance:
+        for done, part in enumerate(on_tasks(passes.measure, passes.tasks), 1):
+            stats = stats.merge(part)
+            advance(done, f"{stats.rows:,} rows")
+    return stats
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """What one task does in each pass. A task reads some consecutive pieces of the source, a batch at a time."""
+
+    source: Source
+    config: CodecConfig
+
+    @property
+    def tasks(self) -> range:
+        return range(max(1, min(len(self.source.pieces), _MOST_TASKS)))
+
+    def no_stats(self) -> TableStats:
+        return TableStats.of(self.source.schema.empty_table(), self.config)
+
+    def measure(self, task: int) -> TableStats:
+        parts = (TableStats.of(table, self.config) for table in self._tables(task))
+        return reduce(TableStats.merge, parts, self.no_stats())
+
+    def encode(self, codec: TableCodec, folder: str, job: str, task: int) -> list[Shard]:
+        return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}")
+
+    def _tables(self, task: int) -> Iterator[pa.Table]:
+        start, stop = (len(self.source.pieces) * edge // len(self.tasks) for edge in (task, task + 1))
+        for piece in self.source.pieces[start:stop]:
+            yield from self.source.read(piece)

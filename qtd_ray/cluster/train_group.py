@@ -1,0 +1,181 @@
+"""The group of training workers: its size, its `TorchTrainer`, and what it tells the driver while it runs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import ray
+import torch.distributed
+from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig, UserCallback
+from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2.api.exceptions import TrainingFailedError
+from ray.util.queue import Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from qtd_ray import storage
+from qtd_ray.cluster.folder import JobFolder
+from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.train_worker import Assignment, Samples, Started, Stepped
+from qtd_ray.cluster.watch import Advance, Watcher
+from qtd_ray.model import ModelConfig
+from qtd_ray.table.shards import Shards
+from qtd_ray.tracking import Run
+from qtd_ray.training import TrainConfig
+
+_MOST_DEFAULT_WORKERS = 4
+"""Beyond this, each worker's part of a default batch is too small to pay for averaging the gradients."""
+_RAY_TRAIN_SETTINGS = {
+    # Ray waits this long at each change of state and after each checkpoint. Its default is 2.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    # And this long for the workers of a lost node, before it goes on with fewer. Its default is 60.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "30",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Who trains. None of this changes the global batch, so a job may resume with another group.
+
+    Attributes:
+        workers: By default, as many as fit on the free resources, up to four. After a loss, fewer carry on.
+        share: What each worker asks for. By default one CPU, and a GPU if the cluster has any.
+        checkpoint_seconds: How much training a failure may cost.
+        max_failures: How often to start again from a checkpoint before giving up.
+    """
+
+    workers: int | None = None
+    share: Share | None = None
+    checkpoint_seconds: float = 30
+    max_failures: int = 5
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise ValueError(f"workers must be at least 1, not {self.workers}")
+        if self.checkpoint_seconds < 0 or self.max_failures < 0:
+            raise ValueError("checkpoint_seconds and max_failures must be zero or more")
+
+    def settled(self) -> Group:
+        """This group with its defaults filled in. One that the cluster can never hold is refused."""
+        share = self.share or Share.choose()
+        workers = self.workers or max(1, min(share.free(), _MOST_DEFAULT_WORKERS))
+        share.require(workers)
+        return replace(self, workers=workers, share=share)
+
+    def train(
+        self,
+        shards: Shards,
+        model: ModelConfig,
+        training: TrainConfig,
+        out: str,
+        folder: JobFolder,
+        run: Run,
+        watcher: Watcher,
+    ) -> Samples:
+        """Train from the last checkpoint in ``folder``, or from the start, and write the model to ``out``."""
+        with watcher.stage("Training", 1) as advance, _relayed(run, watcher, advance) as events:
+            assignment = Assignment(shards, model, training, out, self.checkpoint_seconds, events)
+            try:
+                with _interruptible():
+                    result = self._trainer(assignment, folder).fit().return_value
+            except TrainingFailedError as error:
+                cause = str(error).strip().splitlines()[-1]
+                raise OSError(f"training failed ({cause}); pass --resume to continue it") from error
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _trainer(self, assignment: Assignment, folder: JobFolder) -> TorchTrainer:
+        for name, value in _RAY_TRAIN_SETTINGS.items():
+            os.environ.setdefault(name, value)
+        logging.getLogger("ray.train").setLevel(logging.ERROR)
+        share, workers = self.share or Share(), self.workers or 1
+        filesystem, path = storage.resolve(folder.location)
+        # NCCL refuses two workers on one GPU.
+        backend = "nccl" if share.gpus >= 1 and torch.distributed.is_nccl_available() else "gloo"
+        return TorchTrainer(
+            assignment.run,
+            torch_config=TorchConfig(backend=backend, timeout_s=600),
+            scaling_config=ScalingConfig(
+                num_workers=(1, workers) if workers > 1 else 1,
+                use_gpu=share.gpus > 0,
+                resources_per_worker={"CPU": share.cpus, "GPU": share.gpus},
+            ),
+            # Ray Train resumes whatever has the same name, so the name is the job's id.
+            run_config=RunConfig(
+                name=folder.id,
+                storage_path=path,
+                storage_filesystem=filesystem,
+                failure_config=FailureConfig(max_failures=self.max_failures),
+                checkpoint_config=CheckpointConfig(num_to_keep=2),
+                callbacks=[_Announce(assignment.events)],
+            ),
+        )
+
+
+def has_checkpoint(folder: JobFolder) -> bool:
+    """Whether the job in ``folder`` has anything to resume from."""
+    filesystem, path = storage.resolve(storage.join(folder.location, folder.id, "checkpoint_manager_snapshot.json"))
+    return bool(folder.id and filesystem.get_file_info(path).is_file)
+
+
+@dataclass
+class _Announce(UserCallback):
+    """Tells the driver of each checkpoint, once it is safely stored."""
+
+    events: Queue
+
+    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Checkpoint | None) -> None:
+        if checkpoint:
+            self.events.put(checkpoint)
+
+
+@contextmanager
+def _relayed(run: Run, watcher: Watcher, advance: Advance) -> Iterator[Queue]:
+    """A queue whose events go to ``run`` and ``watcher``. It lives beside the driver, so no lost node takes it."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    events = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+
+    def relay() -> None:
+        for event in iter(events.get, None):
+            match event:
+                case Started(workers, device, model, step):
+                    run.log_params(asdict(model) | {"device": device})
+                    run.log(step, {"workers": workers})
+                    start = f"resuming from step {step:,}" if step else "training"
+                    watcher.notice(f"{start} with {workers} worker(s) on {device}")
+                case Stepped(step, fraction, metrics):
+                    run.log(step, metrics)
+                    advance(fraction, f"step {step:,}, held-out loss {metrics['held_out']:.2f}")
+                case Checkpoint():
+                    run.log_checkpoint(event.as_directory)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield events
+    finally:
+        events.put(None)
+        thread.join()
+        events.shutdown(force=True)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """`fit` keeps Ctrl-C for itself, and answers it by exiting as if all had gone well."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as exit:
+        if exit.code:
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)
