@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,7 +99,7 @@ def _calendar(start: float, stop: float) -> list[tuple[float, str]]:
     """Starts of years, or else of months, days, hours, minutes or seconds: the coarsest of which there are two."""
     first, last = (np.datetime64(math.floor(day * _DAY), "s") for day in (start, stop))
     for unit in "YMDhms":
-        marks = np.arange(first.astype(f"M8[{unit}]"), last.astype(f"M8[{unit}]")) + 1
+        marks: NDArray[Any] = np.arange(first.astype(f"M8[{unit}]"), last.astype(f"M8[{unit}]")) + 1
         if len(marks) >= 2:
             break
     marks = marks[:: -(-len(marks) // (5 if unit == "Y" else 3)) or 1]

@@ -46,7 +46,6 @@ class Side:
     """One axis of a pair plot. A category has a tick in the middle of each bin."""
 
     name: str
-    is_number: bool
     count: int
     ticks: list[Tick]
 
@@ -119,12 +118,12 @@ def _side(tables: Tables, j: int, bins: int, min_count: int) -> tuple[Side, list
         axis = Axis.over(both[0], bins, min_count)
         if axis is None:
             return None
-        return Side(facet.name, True, axis.count, axis.ticks(facet.dated)), [axis.bins(values) for values in both]
+        return Side(facet.name, axis.count, axis.ticks(facet.dated)), [axis.bins(values) for values in both]
     groups, names = _groups(facet, both[0])
     grouped = [groups[facet.codes(values)] for values in both]
     used = np.flatnonzero(np.bincount(np.concatenate(grouped)))
     ticks = [((k + 0.5) / len(used), names[group][0]) for k, group in enumerate(used)]
-    return Side(facet.name, False, len(used), ticks), [np.searchsorted(used, part) for part in grouped]
+    return Side(facet.name, len(used), ticks), [np.searchsorted(used, part) for part in grouped]
 
 
 def _groups(facet: Facet, real: Floats) -> tuple[NDArray[np.intp], list[tuple[str, bool]]]:

@@ -13,8 +13,8 @@ from qtd_ray.report import charts, fidelity, memorisation, trees, verdict
 from qtd_ray.report.fidelity import Errors
 from qtd_ray.report.inputs import Inputs
 from qtd_ray.report.page import Report
-from qtd_ray.report.rows import Tables
-from qtd_ray.table.codec import CodecConfig
+from qtd_ray.report.rows import Floats, Tables
+from qtd_ray.table.config import CodecConfig
 from qtd_ray.table.files import ReadOptions
 
 FORMAT = 1
@@ -173,8 +173,8 @@ def _pairs(tables: Tables, min_count: int) -> dict[str, Any]:
     first, second = np.triu_indices(len(real), 1)
     plotted: set[int] = set()
 
-    def plots(interest: np.ndarray) -> list[dict[str, Any]]:
-        chosen = []
+    def plots(interest: Floats) -> list[dict[str, Any]]:
+        chosen: list[dict[str, Any]] = []
         for k in itertools.islice((k for k in np.argsort(-interest) if k not in plotted), 4 * _PLOTS):
             i, j = first[k], second[k]
             if len(chosen) < _PLOTS and (density := charts.density(tables, i, j, min_count)):

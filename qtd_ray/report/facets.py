@@ -20,7 +20,23 @@ _MOST_COMPONENTS = 8
 _COMPONENT_CELLS = 2_000_000
 
 
-def category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int) -> Stacked:
+def of(name: str, column: pa.ChunkedArray, as_labels: bool, real_rows: int, min_count: int) -> Stacked:
+    """The facets of a column, by its type. With ``as_labels``, numbers and dates are categories too."""
+    if pa.types.is_nested(column.type):
+        return _vector(name, column)
+    if pa.types.is_temporal(column.type) and not as_labels:
+        return _temporal(name, column)
+    if pa.types.is_floating(column.type) and not as_labels:
+        return [(Facet(name), _floats(column))]
+    return _category(name, column, real_rows, 1 if pa.types.is_boolean(column.type) else min_count)
+
+
+def presence(name: str, column: pa.ChunkedArray) -> Stacked:
+    """Only whether the column is null, if it ever is."""
+    return [(Facet(name, "nulls", ("present",)), np.where(column.is_null(), np.nan, 0))] if column.null_count else []
+
+
+def _category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int) -> Stacked:
     """Values in ``min_count`` real rows or more, commonest first. The rest, and any placeholder for them, are one."""
     found = column[:real_rows].drop_null().value_counts()
     found = found.filter(pc.greater_equal(found.field("counts"), min_count)).sort("descending", by="counts")
@@ -29,12 +45,7 @@ def category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int)
     return [(Facet(name, labels=tuple(map(str, shown.to_pylist()))), np.where(column.is_null(), np.nan, codes))]
 
 
-def number(name: str, column: pa.ChunkedArray) -> Stacked:
-    """The column as it is."""
-    return [(Facet(name), _floats(column))]
-
-
-def temporal(name: str, column: pa.ChunkedArray) -> Stacked:
+def _temporal(name: str, column: pa.ChunkedArray) -> Stacked:
     """A duration in seconds; a time in hours; a date by the local calendar, with its weekday and any time of day."""
     if pa.types.is_duration(column.type):
         return [(Facet(name), _floats(column.cast(pa.int64())) / _PER_SECOND[column.type.unit])]
@@ -47,12 +58,12 @@ def temporal(name: str, column: pa.ChunkedArray) -> Stacked:
     return [*facets, (Facet(name, "hour"), within / per_hour)] if (within > 0).any() else facets
 
 
-def vector(name: str, column: pa.ChunkedArray) -> Stacked:
+def _vector(name: str, column: pa.ChunkedArray) -> Stacked:
     """The entries of a short vector; of a long one, its principal components and the length of what they leave."""
     known = column.is_valid().to_numpy()
     lengths = pc.unique(pc.list_value_length(column).drop_null())
     if len(lengths) > 1:
-        raise ValueError(f"its vectors differ in length: {lengths[0]} and {lengths[1]}")
+        raise ValueError(f"the vectors of column {name!r} differ in length: {lengths[0]} and {lengths[1]}")
     entries = _floats(pc.list_flatten(column)).reshape(known.sum(), -1 if known.any() else 1)
     parts = {f"[{k}]": entry for k, entry in enumerate(entries.T)}
     if len(parts) > _MOST_COMPONENTS:

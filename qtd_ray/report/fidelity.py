@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qtd_ray.report.rows import Facet, Floats, Rows, Tables
+from qtd_ray.report.rows import LARGEST, Facet, Floats, Rows, Tables
 
 MOST_ROWS = 200_000
 MOST_PAIRED = 250
@@ -18,6 +18,7 @@ MOST_PAIRED = 250
 _PAIR_BUDGET = 150_000_000  # pairs × rows
 _TREND_BINS = 10
 _LEVELS = 12
+_KOLMOGOROV_MEAN = np.sqrt(np.pi / 2) * np.log(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +27,15 @@ class Errors:
 
     Attributes:
         each: The synthetic rows' error in each facet or pair. NaN where it is undefined.
-        each_fresh: The same between two samples of real rows, rescaled to the number of synthetic rows.
-        floor: The mean error between those two samples, as measured.
+        floor: The mean error between two samples of real rows.
+        fresh: The floor, rescaled to the number of synthetic rows: what a perfect synthesizer would score.
+        each_fresh: The same for each facet or pair.
     """
 
     each: Floats
-    each_fresh: Floats
     floor: float
-
-    @property
-    def fresh(self) -> float:
-        """The mean error that a perfect synthesizer would show."""
-        return _mean(self.each_fresh)
+    fresh: float
+    each_fresh: Floats
 
     @property
     def mean(self) -> float:
@@ -47,7 +45,12 @@ class Errors:
 
 def shape(tables: Tables) -> Errors:
     """Per facet: the Kolmogorov–Smirnov distance of a number, or the total variation of a category."""
-    return _errors(_shape_errors, tables.select(np.arange(len(tables.facets)), MOST_ROWS))
+    tables = tables.select(np.arange(len(tables.facets)), MOST_ROWS)
+    errors = _errors(_shape_errors, tables)
+    # One facet's floor is a single noisy draw, so it is raised to the mean of Kolmogorov's law for that many values.
+    known = np.array([(~np.isnan(rows.values)).sum(axis=1) for rows in (tables.real, tables.synthetic)])
+    by_law = 100 * _KOLMOGOROV_MEAN * np.sqrt((1 / known.clip(1)).sum(axis=0)) * known.all(axis=0)
+    return replace(errors, each_fresh=np.maximum(errors.each_fresh, by_law))
 
 
 def trend(tables: Tables) -> Errors:
@@ -80,7 +83,7 @@ def _errors(measure: Callable[[tuple[Facet, ...], Rows, Rows], Floats], tables: 
 
     floor = measure(tables.facets, *tables.real_pair)
     fresh = floor * chance(tables.real, tables.synthetic) / chance(*tables.real_pair)
-    return Errors(measure(tables.facets, tables.real, tables.synthetic), fresh, _mean(floor))
+    return Errors(measure(tables.facets, tables.real, tables.synthetic), _mean(floor), _mean(fresh), fresh)
 
 
 def _mean(errors: Floats) -> float:
@@ -111,7 +114,7 @@ def _trend_errors(facets: tuple[Facet, ...], real: Rows, other: Rows) -> Floats:
 def _trend_cells(facet: Facet, real: Floats, other: Floats) -> list[NDArray[np.intp]]:
     if not facet.is_number:
         return [facet.codes(real), facet.codes(other)]
-    finite = real[np.isfinite(real)]
+    finite = real[np.isfinite(real)].clip(-LARGEST, LARGEST)
     edges = np.linspace(finite.min(), finite.max(), _TREND_BINS + 1)[1:-1] if len(finite) else finite
     return [np.where(np.isnan(values), _TREND_BINS, np.digitize(values, edges)) for values in (real, other)]
 

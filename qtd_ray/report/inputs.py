@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from qtd_ray.report import facets
 from qtd_ray.report.memorisation import Copies
 from qtd_ray.report.rows import Tables
-from qtd_ray.table.codec import CodecConfig, TableCodec
+from qtd_ray.table.arrays import is_text
+from qtd_ray.table.codec import TableCodec
+from qtd_ray.table.config import CodecConfig, suggestion
 from qtd_ray.table.files import ReadOptions, Source, open_source
 from qtd_ray.table.stats import TableStats
 
@@ -27,9 +29,10 @@ _MOST_SYNTHETIC = 200_000
 
 @dataclass(frozen=True)
 class Key:
-    """A column of identifiers: the shares of synthetic values that are distinct, and that the real table has too."""
+    """A key or free text, and the shares of its synthetic values that are distinct and that the real table has."""
 
     name: str
+    kind: str
     distinct: float
     reused: float
 
@@ -39,10 +42,10 @@ class Inputs:
     """The tables, and what is lost in turning them into facets.
 
     Attributes:
-        tables: The facets of every column but the keys.
+        tables: The facets. Of a key or free text, only whether it is null.
         rows: How many rows each table has, before any sampling.
         width: How many columns the real table has.
-        keys: The columns left out.
+        keys: Those keys and free texts.
         rare_text: The rows that repeat a rare real text value, if any synthetic row does.
         notes: What the reader of the report should know.
     """
@@ -65,7 +68,7 @@ class Inputs:
         config: CodecConfig,
         rng: np.random.Generator,
     ) -> Inputs:
-        """Read and check the tables. The codec says which columns are keys and which are categories."""
+        """Read and check the tables. The codec says which columns are keys or free text."""
         sources = {"real": open_source(real, options)}
         schema = sources["real"].schema
         _require(schema, [] if target is None else [target], "real")
@@ -78,31 +81,42 @@ class Inputs:
             samples[role], rows[role] = _sample(source, _MOST_SYNTHETIC if role == "synthetic" else np.inf, rng)
             if rows[role] < FEWEST_ROWS:
                 raise ValueError(f"the {role} table has {rows[role]} rows, and a report needs {FEWEST_ROWS} or more")
+        return cls._of(list(samples.values()), rows, config, rng)
 
-        sizes = [len(sample) for sample in samples.values()]
-        stacked, keys, texts = [], [], []
-        for summary in TableCodec.from_stats(TableStats.of(samples["real"], config), config).describe():
+    @classmethod
+    def _of(
+        cls, samples: list[pa.Table], rows: dict[str, int], config: CodecConfig, rng: np.random.Generator
+    ) -> Inputs:
+        sizes = [len(sample) for sample in samples]
+        stacked, keys, repeats = [], [], np.zeros(sum(sizes), bool)
+        kinds = _kinds(samples[0], config)
+        for name in samples[0].column_names:
+            is_key = kinds.get(name) in ("key", "text")
+            as_labels = is_key or config.columns.get(name) == "category"
             try:
-                column = _stack([sample[summary.name] for sample in samples.values()], summary.kind)
-                if summary.kind == "key":
-                    keys.append(_key(summary.name, column, sizes))
-                    continue
-                stacked += _facets(summary.name, summary.kind, column, sizes[0], config.min_count)
+                column = _stack([sample[name] for sample in samples], as_labels)
             except (ValueError, pa.ArrowException) as error:
-                raise ValueError(f"cannot compare the column {summary.name!r}: {error}") from error
+                raise ValueError(f"the tables disagree on the type of the column {name!r}: {error}") from error
+            if is_key:
+                keys.append(_key(name, kinds[name], column, sizes))
+                stacked += facets.presence(name, column)
+            else:
+                stacked += facets.of(name, column, as_labels, sizes[0], config.min_count)
             if column.type == pa.large_string():
-                texts.append((column, stacked[-1][1] == len(stacked[-1][0].labels or ())))
+                repeats |= _repeats_rare(column, sizes[0], config.min_count)
         if not stacked:
-            raise ValueError("every column is a key, so there is nothing to compare; give one another kind")
-        rare_text = _rare_text(texts, sizes, config.min_count)
-        return cls(Tables.split(stacked, sizes, rng), rows, len(schema), keys, rare_text, _notes(rows, sizes[0]))
+            raise ValueError("every column is a key or free text, so there is nothing to compare")
+        real, synthetic = np.split(repeats, np.cumsum(sizes))[:2]
+        rare_text = Copies.of(synthetic, real) if synthetic.any() else None
+        width = samples[0].num_columns
+        return cls(Tables.split(stacked, sizes, rng), rows, width, keys, rare_text, _notes(rows, sizes[0]))
 
 
 def _require(schema: pa.Schema, names: Iterable[str], role: str) -> None:
+    known = schema.names
     for name in names:
-        if name not in schema.names:
-            nearest = difflib.get_close_matches(name, schema.names, n=1, cutoff=0)[0]
-            raise ValueError(f"the {role} table has no column {name!r}; the nearest is {nearest!r}")
+        if name not in known:
+            raise ValueError(f"the {role} table has no column {name!r}; {suggestion(name, known)}")
 
 
 def _sample(source: Source, most_rows: float, rng: np.random.Generator) -> tuple[pa.Table, int]:
@@ -125,46 +139,36 @@ def _notes(rows: dict[str, int], searched: int) -> list[str]:
     ]
 
 
-def _stack(parts: list[pa.ChunkedArray], kind: str) -> pa.ChunkedArray:
+def _kinds(real: pa.Table, config: CodecConfig) -> dict[str, str]:
+    """The codec's kind of each column. It is spared vectors, rules and ties, which are slow and decide nothing here."""
+    names = [each.name for each in real.schema if each.name in config.columns or not pa.types.is_nested(each.type)]
+    plain = CodecConfig(config.columns, min_count=config.min_count, ties=False)
+    summaries = TableCodec.from_stats(TableStats.of(real.select(names), plain), plain).describe() if names else []
+    return {summary.name: summary.kind for summary in summaries}
+
+
+def _stack(parts: list[pa.ChunkedArray], as_labels: bool) -> pa.ChunkedArray:
     """One column of all the tables, in a type that holds them all."""
     common = parts[0].type.value_type if pa.types.is_dictionary(parts[0].type) else parts[0].type
-    if _is_numeric(common) and kind not in ("key", "category"):
-        common = pa.float64()
-    elif pa.types.is_nested(common):
+    if pa.types.is_nested(common):
         common = pa.large_list(pa.float64())
-    elif pa.types.is_string(common) or pa.types.is_null(common):
+    elif is_text(common) or pa.types.is_null(common):
         common = pa.large_string()
+    elif not (as_labels or pa.types.is_temporal(common) or pa.types.is_boolean(common)):
+        common = pa.float64()
     return pa.chunked_array([chunk for part in parts for chunk in part.cast(common, safe=False).chunks], common)
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
-def _facets(name: str, kind: str, column: pa.ChunkedArray, real_rows: int, min_count: int) -> facets.Stacked:
-    if pa.types.is_nested(column.type):
-        return facets.vector(name, column)
-    if kind != "category" and pa.types.is_temporal(column.type):
-        return facets.temporal(name, column)
-    if kind != "category" and _is_numeric(column.type):
-        return facets.number(name, column)
-    return facets.category(name, column, real_rows, min_count)
-
-
-def _key(name: str, column: pa.ChunkedArray, sizes: list[int]) -> Key:
+def _key(name: str, kind: str, column: pa.ChunkedArray, sizes: list[int]) -> Key:
     real, synthetic = column[: sizes[0]], column.slice(sizes[0], sizes[1]).drop_null()
-    distinct = synthetic.unique()
-    reused = pc.is_in(synthetic, real.filter(pc.is_in(real, distinct)).unique())
-    return Key(name, len(distinct) / max(len(synthetic), 1), (pc.sum(reused).as_py() or 0) / max(len(synthetic), 1))
+    distinct, rows = synthetic.unique(), max(len(synthetic), 1)
+    reused = synthetic.filter(pc.is_in(synthetic, real.filter(pc.is_in(real, distinct))))
+    return Key(name, kind, len(distinct) / rows, len(reused) / rows)
 
 
-def _rare_text(texts: list[tuple[pa.ChunkedArray, np.ndarray]], sizes: list[int], min_count: int) -> Copies | None:
-    """Rows with a text that fewer than ``min_count`` real rows have. Real rows are judged against all the others."""
-    repeats = np.zeros(sum(sizes), bool)
-    for column, is_rare in texts:
-        rows = np.flatnonzero(is_rare)
-        codes = column.filter(is_rare).combine_chunks().dictionary_encode().indices.to_numpy()
-        is_real = rows < sizes[0]
-        repeats[rows] |= np.bincount(codes[is_real], minlength=len(rows))[codes] > is_real
-    real, synthetic = repeats[: sizes[0]], repeats[sizes[0] : sizes[0] + sizes[1]]
-    return Copies.of(synthetic, real) if synthetic.any() else None
+def _repeats_rare(column: pa.ChunkedArray, real_rows: int, min_count: int) -> NDArray[np.bool_]:
+    """Whether each row's text is in some real rows, but fewer than ``min_count``. A real row does not count itself."""
+    codes = column.dictionary_encode().combine_chunks().indices.fill_null(-1).to_numpy() + 1
+    counts = np.bincount(codes[:real_rows], minlength=codes.max() + 1)[codes]
+    counts[:real_rows] -= 1
+    return (codes > 0) & (counts > 0) & (counts < min_count)

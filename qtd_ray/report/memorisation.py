@@ -111,7 +111,7 @@ def _search(real: Ranks, among: Indices, queries: Ranks, numbers: NDArray[np.boo
     widths = np.where(numbers, 1, np.minimum(real.max(axis=1) + 1, _MOST_CATEGORIES)).astype(np.intp)
     found = np.empty(queries.shape[1], np.intp)
     # Among few numbers, neighbours lie too close for single precision to tell which is nearer.
-    precision = np.float32 if numbers.sum() > 3 else np.float64
+    precision: type[np.floating] = np.float32 if numbers.sum() > 3 else np.float64
     block_rows = np.clip(_BLOCK_CELLS // widths.sum(), 1000, _BLOCK_ROWS)
     for rows, asking in _blocks(real, queries, among, np.arange(len(found)), block_rows):
         points = _coordinates(real[:, rows], numbers, widths).astype(precision, copy=False)

@@ -6,6 +6,7 @@ import html
 import json
 import math
 import os
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -54,12 +55,12 @@ class Report:
         environment.filters.update(percent=_percent, steps=_steps, shaded=_shaded)
         return environment.get_template("page.html").render(self.figures)
 
-    def save(self, location: str | os.PathLike[str]) -> None:
+    def save(self, location: storage.Location) -> None:
         """Write the page to a path or URI that ends in ``.html``, and the figures beside it as ``.json``."""
-        stem, _, suffix = os.fspath(location).rpartition(".")
-        if suffix.lower() not in ("html", "htm"):
+        beside, is_page = re.subn(r"\.html(?=$|\?)", ".json", os.fspath(location))  # a URI may end in a query
+        if not is_page:
             raise ValueError(f"a report is a web page: end {os.fspath(location)!r} in .html")
-        with storage.replacing(location) as page, storage.replacing(f"{stem}.json") as figures:
+        with storage.replacing(location) as page, storage.replacing(beside) as figures:
             page.write(self.html().encode())
             figures.write(json.dumps(self.figures, allow_nan=False).encode())
 
@@ -71,11 +72,12 @@ class Report:
 
 
 def _percent(share: float) -> str:
-    """
+    """A share that is not 0 never reads as 0.
+
     >>> [_percent(0), _percent(0.0002), _percent(0.256)]
     ['0%', '<0.1%', '25.6%']
     """
-    return "0%" if share == 0 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+    return f"{share:.0%}" if share in (0, 1) else "<0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
 def _steps(shares: list[float], top: float) -> str:

@@ -20,6 +20,7 @@ LARGEST = 1e300
 """Numbers are clipped to this size where a difference of two must stay finite."""
 
 _KNOTS = 2048
+_SURELY_COMMON = 20
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,29 @@ class Facet:
         """A category's codes as integers, with one more, the last, for null."""
         return np.where(np.isnan(values), len(self.labels or ()) + 1, values).astype(np.intp)
 
-    def ranks(self, values: Floats) -> NDArray[np.float32]:
+    def ranks(self, values: Floats, real_rows: int) -> NDArray[np.float32]:
         """A number's quantile among ``values``, or a category's place by frequency, 0 for the commonest."""
         if not self.is_number:
             codes = self.codes(values)
-            return np.argsort(np.argsort(-np.bincount(codes), kind="stable")).astype(np.float32)[codes]
+            return _places(codes, len(self.labels or ()), real_rows)[codes]
         null, values = np.isnan(values), values.clip(-LARGEST, LARGEST)
         known = values[~null]
         knots, counts = np.unique(known[:: max(1, len(known) // _KNOTS)], return_counts=True)
         ranks = np.interp(values, knots, (np.cumsum(counts) - counts / 2) / counts.sum()) if len(known) else 0
         return np.where(null, NULL_RANK, ranks).astype(np.float32)
+
+
+def _places(codes: NDArray[np.intp], rare: int, real_rows: int) -> NDArray[np.float32]:
+    """The place of each code by frequency.
+
+    The real rows chose which values are rare, so they have fewer of them than fresh rows do, and trees would notice.
+    Where that matters, the values that could as well have been rare share the place of the rare ones.
+    """
+    shares = np.bincount(codes, minlength=rare + 2) / len(codes)
+    merged = np.arange(rare + 2)
+    if shares[rare] > 0.02:
+        merged[np.flatnonzero(shares[:rare] * real_rows < _SURELY_COMMON)] = rare
+    return np.argsort(np.argsort(-np.bincount(merged, shares), kind="stable")).astype(np.float32)[merged]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +116,7 @@ class Tables:
         pooled = Rows(np.empty(shape), np.empty(shape, np.float32))
         for j, (facet, values) in enumerate(stacked):
             pooled.values[j] = values[order]
-            pooled.ranks[j] = facet.ranks(pooled.values[j])
+            pooled.ranks[j] = facet.ranks(pooled.values[j], sizes[0])
         real, synthetic, *holdout = (pooled[span] for span in spans)
         return cls(tuple(facet for facet, _ in stacked), real, synthetic, holdout[0] if holdout else None)
 

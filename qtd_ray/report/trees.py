@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import r2_score, roc_auc_score, roc_curve
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from qtd_ray.report.rows import Floats, Rows, Tables
+from qtd_ray.report.rows import LARGEST, Floats, Rows, Tables
 
 _DETECTION_ROWS = 10_000
 _UTILITY_ROWS = 30_000
@@ -129,7 +129,7 @@ def _detect(a: Rows, b: Rows, numbers: NDArray[np.bool_], seed: int) -> Detectio
 
 def _amounts(values: Floats, real: Floats) -> Floats:
     """Clipped and scaled, so that R² is not the story of one outlier."""
-    low, high = np.quantile(real, [0.001, 0.999], method="nearest")
+    low, high = np.quantile(real.clip(-LARGEST, LARGEST), [0.001, 0.999], method="nearest")
     return (values.clip(low, high) - low) / (high - low or 1)
 
 

@@ -70,13 +70,15 @@ class Verdict:
 
 
 def grade_each(shape: Errors) -> list[Grade]:
-    """Grade each column. One column's floor is noisy, so none is taken to be below the mean of them all."""
-    return [_grade_error(*pair) for pair in zip(shape.each, shape.each_fresh.clip(shape.fresh), strict=True)]
+    """Grade each column."""
+    return [_grade_error(*pair) for pair in zip(shape.each, shape.each_fresh, strict=True)]
 
 
 def of_shape(shape: Errors) -> Check:
     """Grade the columns' mean error, behind which a poor column may not hide."""
-    grade, poor = _grade_error(shape.mean, shape.fresh), grade_each(shape).count("poor")
+    each = grade_each(shape)
+    poor = each.count("poor")
+    grade: Grade = "good" if set(each) == {"good"} else _grade_error(shape.mean, shape.fresh)
     measure = "mean error of a column (shape)" + (f"; {poor} of {len(shape.each)} poor" if poor else "")
     grade = "fair" if poor and grade == "good" else grade
     return Check("Columns", grade, f"{shape.mean:.1f}%", measure, f"Fresh real rows: {shape.fresh:.1f}%")
@@ -101,7 +103,7 @@ def of_utility(utility: Utility) -> Check:
     """Grade the share of the real rows' gain over a constant guess that the synthetic rows lose."""
     gain = utility.real - utility.chance
     grade = _grade((utility.real - utility.synthetic) / gain, fair=0.1, poor=0.3) if gain > 0.1 else "unknown"
-    beside = f"Trained on real rows: {utility.real:.3f}" + (", too weak to judge by" if grade == "unknown" else "")
+    beside = f"Trained on real: {utility.real:.3f}" + (", too weak to judge by" if grade == "unknown" else "")
     return Check("Utility", grade, f"{utility.synthetic:.3f}", f"{utility.metric} of predicting the target", beside)
 
 

@@ -1,6 +1,7 @@
 """Every kind of column is compared sensibly, and nothing rare gets into the report."""
 
 import json
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 
 from qtd_ray.report import compare
 from qtd_ray.report.axes import Axis
-from qtd_ray.table.codec import CodecConfig
+from qtd_ray.table.categorical import PLACEHOLDER
+from qtd_ray.table.config import CodecConfig
 
 ROWS = 600
 
@@ -25,7 +27,7 @@ def messy(seed):
     return pa.table(
         {
             "id": np.arange(ROWS) + seed * ROWS,
-            "email": [f"user{seed}.{k}@example.com" for k in range(ROWS)],
+            "email": [f"user{seed}.{k}@example.com" if k % 10 else None for k in range(ROWS)],
             "note": [f"one-off {seed} {k}" if rng.random() < 0.1 else "none" for k in range(ROWS)],
             "day": days,
             "seen": pa.array((days + hours - np.timedelta64(9, "h")).astype("M8[s]"), pa.timestamp("s", "Asia/Tokyo")),
@@ -53,14 +55,22 @@ def cards(report):
 @pytest.fixture(scope="module")
 def faithful():
     fresh = messy(1)
-    notes = [note if note == "none" else "(withheld)" for note in fresh["note"].to_pylist()]
+    notes = [note if note == "none" else PLACEHOLDER for note in fresh["note"].to_pylist()]
     return compare(messy(0), with_column(fresh, "note", notes), holdout=messy(2))
 
 
 def test_fresh_keys_and_placeholders_do_not_give_synthetic_rows_away(faithful):
     assert faithful.scores["auc"] == pytest.approx(0.5, abs=0.06)
     assert faithful.grade == "good"
-    assert faithful.figures["keys"] == [{"name": name, "distinct": 1, "reused": 0} for name in ("id", "email")]
+    keys = faithful.figures["keys"]
+    assert [(key["name"], key["distinct"], key["reused"]) for key in keys] == [("id", 1, 0), ("email", 1, 0)]
+    assert cards(faithful)["email · nulls"]["bars"][-1]["synthetic"] == 0.1
+
+
+def test_real_names_in_new_rows_are_flagged(people):
+    names = pa.array([f"Person {k}" for k in range(ROWS)])
+    report = compare(people(ROWS, 0).append_column("name", names), people(ROWS, 1).append_column("name", names))
+    assert (report.scores["copies"], report.figures["rare_text"]["synthetic"], report.grade) == (0, 1, "poor")
 
 
 def test_every_chart_accounts_for_every_row(faithful):
@@ -140,3 +150,14 @@ def test_an_axis_spans_the_body_and_ignores_the_extremes(values):
     assert 1 <= axis.count <= 22
     assert (np.diff(axis.bins(values)) >= 0).all()
     assert all(0 <= at <= 1 for at, _ in axis.ticks(dated=False))
+
+
+def test_a_category_with_levels_near_the_threshold_does_not_skew_detection():
+    """Fresh rows have more values that are rare in the training rows than those rows do themselves."""
+    rng = np.random.default_rng(0)
+    real, fresh, holdout = (pa.table({"town": [f"town {k}" for k in rng.integers(600, size=3000)]}) for _ in range(3))
+    counts = Counter(real["town"].to_pylist())
+    withheld = pa.table({"town": [town if counts[town] >= 5 else PLACEHOLDER for town in real["town"].to_pylist()]})
+    for report in (compare(real, fresh), compare(real, withheld, holdout=holdout)):
+        assert report.scores["auc"] == pytest.approx(0.5, abs=0.03)
+        assert report.scores["floor_auc"] == pytest.approx(0.5, abs=0.03)

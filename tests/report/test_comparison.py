@@ -87,6 +87,15 @@ def test_a_holdout_from_another_law_is_pointed_out(people, real, holdout):
     assert "Choose its rows at random" in compare(real, people(500, 2), holdout=later).figures["notes"][0]
 
 
+def test_one_lost_column_does_not_hide_in_the_mean():
+    def draw(seed):
+        return pa.table({f"x{j}": row for j, row in enumerate(np.random.default_rng(seed).normal(size=(30, 300)))})
+
+    report = compare(draw(0), replaced(draw(1), x7=pa.nulls(300, pa.float64())))
+    assert [column["name"] for column in report.figures["columns"] if column["grade"] == "poor"] == ["x7"]
+    assert grades(report)["Columns"] == "fair"
+
+
 def test_too_few_rows_earn_no_pass(people):
     assert grades(compare(people(30, 0), people(30, 1)))["Detection"] == "unknown"
 
@@ -119,7 +128,7 @@ def test_a_many_class_target_that_lost_its_classes_scores_chance(people, real):
 
 
 def test_bad_input_is_refused_by_name(real):
-    with pytest.raises(ValueError, match="no column 'incme'; the nearest is 'income'"):
+    with pytest.raises(ValueError, match="no column 'incme'; did you mean 'income'"):
         compare(real, real, target="incme")
     with pytest.raises(ValueError, match="synthetic table has no column 'job'"):
         compare(real, real.drop_columns("job"))
