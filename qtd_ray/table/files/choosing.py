@@ -60,6 +60,8 @@ class Chooser:
             kind = pa.bool_()
             if forms != {"true or false"}:
                 self._note(survey, "read as booleans, and written as true and false; --type NAME=text keeps the words")
+        elif forms == {"time"}:
+            kind = pa.time32("s")
         elif forms == {"vector"}:
             kind = pa.list_(pa.float64(), min(survey.lengths) if len(survey.lengths) == 1 else -1)
         else:
@@ -116,6 +118,8 @@ class Chooser:
                 self._note(survey, f"mostly {what}, but read as text; --null declares the other cells missing")
         if "amount" in survey.forms and survey.forms <= NUMBERS | {"amount"}:
             self._note(survey, "amounts like $5, 5% or (5) are read as text; --type NAME=float reads the numbers")
+        elif survey.forms == {"dated"}:
+            self._note(survey, "times with a zone's name are read as text; write its offset, such as -05:00")
         elif survey.forms == {"quantity"}:
             self._note(survey, "numbers with a unit are read as text; remove the unit to model them as numbers")
 

@@ -13,24 +13,31 @@ _NAME = (
 )
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _MONTH = r"(?:0?[1-9]|1[0-2])"
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _YEAR = r"(?:\d{4}|\d\d)"
 _ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
 _TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?(?: ?[AaPp][Mm])?(?: ?(?:{_ZONE}))?)?"
 _PARTS = (
-    r"^(?P<a>\w+)\W+(?P<b>\w+)\W+(?P<c>\d+)(?:(?:T|,? +)(?P<hour>\d+):(?P<minute>\d\d)(?::(?P<second>\d\d)"
+    rf"^{_WEEKDAY}(?P<a>\w+)\W+(?P<b>\w+)\W+(?P<c>\d+)"
+    r"(?:(?:T|,? +)(?P<hour>\d+):(?P<minute>\d\d)(?::(?P<second>\d\d)"
     rf"(?:[.,](?P<fraction>\d+))?)?(?: ?(?P<half>[AaPp])[Mm])?(?: ?(?P<zone>{_ZONE}))?)?$"
 )
 
 
 def _year_last(first: str, second: str) -> str:
-    # Only slashes go with a short year: 1.2.10 is a version and 10-12-14 a code.
-    return rf"(?:{first}/{second}/{_YEAR}|{first}\.{second}\.\d{{4}}|{first}-{second}-\d{{4}}){_TIME}"
+    # With a short year, 1.2.10 is a version: only 01.02.10 is a date.
+    short = "|".join(rf"{_padded(first)}{mark}{_padded(second)}{mark}\d\d" for mark in (r"\.", "-"))
+    return rf"(?:{first}/{second}/{_YEAR}|{first}\.{second}\.\d{{4}}|{first}-{second}-\d{{4}}|{short}){_TIME}"
+
+
+def _padded(number: str) -> str:
+    return number.replace("0?", "0")
 
 
 FORMS = {
     # A value takes the first form that it matches.
     "year first": rf"\d{{4}}(?:-{_MONTH}-|/{_MONTH}/|\.{_MONTH}\.){_DAY}{_TIME}",
-    "month by name": rf"(?:{_DAY}\.?[-/ ]{_NAME}[.,]?[-/ ]|{_NAME}\.?[-/ ]{_DAY},?[-/ ]){_YEAR}{_TIME}",
+    "month by name": rf"{_WEEKDAY}(?:{_DAY}\.?[-/ ]{_NAME}[.,]?[-/ ]|{_NAME}\.?[-/ ]{_DAY},?[-/ ]){_YEAR}{_TIME}",
     "day or month first": _year_last(_MONTH, _MONTH),
     "dmy": _year_last(_DAY, _MONTH),
     "mdy": _year_last(_MONTH, _DAY),

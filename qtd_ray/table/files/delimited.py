@@ -32,6 +32,7 @@ class Dialect:
         skipped: How many rows lie above the header, not counting empty ones.
         offset: Where the data starts, in bytes of UTF-8.
         padded: Whether spaces come between a delimiter and an opening quote.
+        escape: The character before a quote inside a quoted cell, if that quote is not doubled.
     """
 
     delimiter: str
@@ -39,6 +40,7 @@ class Dialect:
     skipped: int
     offset: int
     padded: bool
+    escape: str | None
 
 
 def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
@@ -49,7 +51,9 @@ def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
         raise UnicodeError
     texts[:1] = [text.removeprefix("\ufeff") for text in texts[:1]]
     delimiter = options.delimiter or _find_delimiter(texts[:_HEAD_ROWS], usual)
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    # Where quotes are doubled, one that stands alone ends its cell.
+    escape = "\\" if re.search(rf'\\"[^"\s{re.escape(delimiter)}]', "".join(texts)) else None
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, escapechar=escape)
     rows, ends = [], [0]
     for row in islice(reader, _HEAD_ROWS + (options.header_row or 0)):
         rows.append([cell.strip() for cell in row])
@@ -60,7 +64,8 @@ def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
         tuple(names),
         skipped=sum(map(any, rows[: max(above - 1, 0)])),
         offset=sum(map(len, lines[: ends[above]])),
-        padded=_is_padded("".join(texts), delimiter),
+        padded=delimiter == " " or _is_padded("".join(texts), delimiter),
+        escape=escape,
     )
 
 
@@ -76,6 +81,9 @@ def _find_delimiter(lines: list[str], usual: str) -> str:
     # A delimiter is on most lines; a character that is on a few belongs to their text.
     rows = [line for line in bare.splitlines() if line.strip()]
     candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in row for row in rows) >= len(rows) > 0]
+    # Commas that only ever stand between digits are decimal, if the names are separated by something else.
+    if len(candidates) > 1 and candidates[1] in rows[0] and not re.search(r"\D,|,\D", "\n".join(rows[1:])):
+        candidates = [mark for mark in candidates if mark != ","]
     if len(candidates) < 2:
         return candidates[0] if candidates else usual
     start = next(index for index, line in enumerate(lines) if any(mark in line for mark in candidates))
@@ -120,7 +128,12 @@ def read_rows(stream: pa.NativeFile, dialect: Dialect) -> Iterator[pa.RecordBatc
         yield from pa.csv.open_csv(
             stream,
             pa.csv.ReadOptions(column_names=dialect.names, block_size=2 << 20, use_threads=False),
-            pa.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pa.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                escape_char=dialect.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
+            ),
             pa.csv.ConvertOptions(
                 column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
             ),
@@ -137,7 +150,7 @@ def read_rows(stream: pa.NativeFile, dialect: Dialect) -> Iterator[pa.RecordBatc
 def _read_padded(stream: pa.NativeFile, dialect: Dialect, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Arrow takes a quote after a space for text, so `1, "a, b"` needs the standard library's slower reader."""
     text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    rows = (row for row in csv.reader(text, delimiter=dialect.delimiter, skipinitialspace=True) if any(row))
+    rows = filter(any, csv.reader(text, delimiter=dialect.delimiter, skipinitialspace=True, escapechar=dialect.escape))
     while batch := list(islice(rows, 10_000)):
         if ragged := next((row for row in batch if len(row) != len(schema)), None):
             raise ValueError(_ragged(dialect.delimiter.join(ragged), len(ragged), dialect))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -67,6 +68,9 @@ def _guess(rows: Sequence[Row]) -> int:
     """The first row that spans the table, unless a row just above it names most columns: that is a faulty header."""
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
     used = {index for row in rows if len(row) == width for index, cell in enumerate(row) if cell}
+    # One such row may be a header, as NumPy writes it; several are remarks.
+    if (remarks := len(list(takewhile(lambda row: row and row[0].startswith("# "), rows)))) > 1:
+        rows = [[]] * remarks + list(rows[remarks:]) if any(map(any, rows[remarks:])) else rows
     filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
     spanning = (index for index, cells in enumerate(filled) if cells and cells >= used - {0})
     if (first := next(spanning, None)) is None:

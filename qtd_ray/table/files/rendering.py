@@ -77,7 +77,10 @@ def _plain(values: pa.Array) -> pa.Array:
         values = values.cast(pa.float32())
     if pa.types.is_timestamp(values.type) and values.type.tz:
         return pc.replace_substring_regex(values.cast(pa.string()), r"([-+]\d\d)(\d\d)$", r"\1:\2")
-    text = values.cast(pa.string())
+    try:
+        text = values.cast(pa.string())
+    except pa.ArrowNotImplementedError:
+        raise ValueError(f"a column of {values.type} cannot be written as text: write .parquet or .arrow") from None
     if pa.types.is_floating(values.type):
         whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
         return pc.if_else(whole, _concat(text, ".0"), text) if whole.true_count else text

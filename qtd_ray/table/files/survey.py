@@ -24,6 +24,8 @@ _FORMS = {
     **dates.FORMS,
     **BOOLEANS,
     **_LETTERS,
+    "time": r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d",
+    "dated": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.+",
     "vector": rf"\[{_ITEM}(?:,{_ITEM})*\]",
     "amount": numbers.ADORNED,
     "quantity": r"-?\d[\d.,]* [A-Za-zµ°][A-Za-z/²³]{0,3}",

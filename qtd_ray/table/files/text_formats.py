@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -77,8 +77,13 @@ class Delimited(_Lines):
                     self._runaway = self._runaway or cells.filter(rows)[0].as_py()[:40]
 
     def notices(self) -> list[str]:
-        runaway = f"the quoted cell that starts {self._runaway!r} seems to hold whole rows: look for a stray quote"
-        return _skipped(self.dialect.skipped) + [runaway] * bool(self._runaway)
+        names = self.dialect.names
+        notices = _skipped(self.dialect.skipped, names)
+        if len(names) == 1 and len(names[0].split()) > 2:
+            notices.append("read as a single column; if spaces separate its cells, add --delimiter ' '")
+        if self._runaway:
+            notices.append(f"the cell that starts {self._runaway!r} seems to hold whole rows: look for a stray quote")
+        return notices
 
 
 class JsonLines(_Lines):
@@ -138,7 +143,7 @@ class Workbook(File):
             body = book.load_sheet(name, header_row=None, skip_rows=above, schema_sample_rows=None).to_arrow()
         except fastexcel.FastExcelError as error:
             raise ValueError(f"not a readable workbook ({str(error).splitlines()[0]})") from error
-        notices = _skipped(sum(map(any, rows[: max(above - 1, 0)])))
+        notices = _skipped(sum(map(any, rows[: max(above - 1, 0)])), names)
         if len(book.sheet_names) > 1 and not self.options.sheet:
             notices.append(f"read the sheet {name!r}; --sheet chooses another of {book.sheet_names}")
         return pa.table([self._as_text(column) for column in body.columns], names=names), notices
@@ -168,5 +173,6 @@ class Workbook(File):
         return self._sheet[1]
 
 
-def _skipped(rows: int) -> list[str]:
-    return [f"skipped {rows} row(s) above the column names; --header-row chooses another row"] if rows else []
+def _skipped(rows: int, names: Sequence[str]) -> list[str]:
+    notice = f"skipped {rows} row(s) above the column names ({names[0]!r}, ...); --header-row chooses another row"
+    return [notice] if rows else []

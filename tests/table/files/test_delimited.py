@@ -22,6 +22,8 @@ SAVED = {
     "title and semicolons": "Prices\n" + EUROPEAN,
     "padded title": "Prices,,\n,,\n" + CLEAN,
     "details": "Exported,2021-03-04\nBy,Ann\n\n" + CLEAN,
+    "remarks": "# Prices\n# by, name, 2021\n" + CLEAN,
+    "backslashes": CLEAN.replace('""hi""', r"\"hi\""),
     "empty rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + ",,\n\n",
     "spaces": 'id, name , price\n1,  Zoë , 1.5\n2, "Lee, Ann", \n3, "say ""hi""", 20.25\n',
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -46,6 +48,7 @@ def test_each_way_of_saving_gives_the_same_table(saved, way):
 
 
 def test_decimal_commas_everywhere_are_not_delimiters(saved):
+    assert read_table(saved("a, kg;b, m\n1,5;2,5\n")).to_pydict() == {"a, kg": [1.5], "b, m": [2.5]}
     assert read_table(saved("a;b\n1,5;2,5\n3,5;4,5\n")).to_pydict() == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
 
 
@@ -55,6 +58,12 @@ def test_compression_and_other_extensions(saved):
 
 def test_quoted_line_breaks_and_comment_marks_are_text(saved):
     assert read_table(saved('a,b\n"x\ny",1\n#z,2\n\'q,3\n'))["a"].to_pylist() == ["x\ny", "#z", "'q"]
+
+
+def test_cells_separated_by_spaces_need_the_option(saved):
+    path = saved("a    b c\n1.5  2 3\n")
+    assert "--delimiter ' '" in open_source(path).notices[0]
+    assert read_table(path, ReadOptions(delimiter=" ")).to_pydict() == {"a": [1.5], "b": [2], "c": [3]}
 
 
 def test_one_column(saved):
