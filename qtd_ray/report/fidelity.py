@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ MOST_PAIRED = 250
 _PAIR_BUDGET = 150_000_000  # pairs × rows
 _TREND_BINS = 10
 _LEVELS = 12
-_KOLMOGOROV_MEAN = np.sqrt(np.pi / 2) * np.log(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,8 @@ class Errors:
         each: The synthetic rows' error in each facet or pair. NaN where it is undefined.
         floor: The mean error between two samples of real rows.
         fresh: The floor, rescaled to the number of synthetic rows: what a perfect synthesizer would score.
-        each_fresh: The same for each facet or pair.
+        each_fresh: The same for each facet or pair, for grading. Being one noisy draw, it is held above what
+            chance would give on average.
     """
 
     each: Floats
@@ -46,16 +46,15 @@ class Errors:
 def shape(tables: Tables) -> Errors:
     """Per facet: the Kolmogorov–Smirnov distance of a number, or the total variation of a category."""
     tables = tables.select(np.arange(len(tables.facets)), MOST_ROWS)
-    errors = _errors(_shape_errors, tables)
-    # One facet's floor is a single noisy draw, so it is raised to the mean of Kolmogorov's law for that many values.
     known = np.array([(~np.isnan(rows.values)).sum(axis=1) for rows in (tables.real, tables.synthetic)])
-    by_law = 100 * _KOLMOGOROV_MEAN * np.sqrt((1 / known.clip(1)).sum(axis=0)) * known.all(axis=0)
-    return replace(errors, each_fresh=np.maximum(errors.each_fresh, by_law))
+    return _errors(_shape_errors, tables, _by_chance(known))
 
 
 def trend(tables: Tables) -> Errors:
     """Per pair: half the Pearson gap of two numbers, else the total variation of the contingency table."""
-    return _errors(_trend_errors, tables)
+    masks = [np.isfinite(rows.values).astype(np.float32) for rows in (tables.real, tables.synthetic)]
+    known = np.array([(mask @ mask.T)[np.triu_indices(len(mask), 1)] for mask in masks])
+    return _errors(_trend_errors, tables, _by_chance(known) / np.sqrt(known.shape[1]))  # only the mean is graded
 
 
 def for_pairs(tables: Tables, rng: np.random.Generator) -> Tables:
@@ -77,13 +76,19 @@ def associations(rows: Rows, numbers: NDArray[np.bool_]) -> Floats:
     return np.nan_to_num(matrix)
 
 
-def _errors(measure: Callable[[tuple[Facet, ...], Rows, Rows], Floats], tables: Tables) -> Errors:
-    def chance(a: Rows, b: Rows) -> float:
+def _errors(measure: Callable[[tuple[Facet, ...], Rows, Rows], Floats], tables: Tables, least: Floats) -> Errors:
+    def spread(a: Rows, b: Rows) -> float:
         return (1 / len(a) + 1 / len(b)) ** 0.5
 
     floor = measure(tables.facets, *tables.real_pair)
-    fresh = floor * chance(tables.real, tables.synthetic) / chance(*tables.real_pair)
-    return Errors(measure(tables.facets, tables.real, tables.synthetic), _mean(floor), _mean(fresh), fresh)
+    fresh = floor * spread(tables.real, tables.synthetic) / spread(*tables.real_pair)
+    each = measure(tables.facets, tables.real, tables.synthetic)
+    return Errors(each, _mean(floor), _mean(fresh), np.fmax(fresh, least))
+
+
+def _by_chance(known: NDArray[np.number]) -> Floats:
+    """The mean Kolmogorov–Smirnov distance of two samples of one law, from their (2, ...) sizes. 0 if one is empty."""
+    return 100 * np.sqrt(np.pi / 2) * np.log(2) * np.sqrt((1 / known.clip(1)).sum(axis=0)) * known.all(axis=0)
 
 
 def _mean(errors: Floats) -> float:

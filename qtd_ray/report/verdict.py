@@ -86,7 +86,7 @@ def of_shape(shape: Errors) -> Check:
 
 def of_trend(trend: Errors) -> Check:
     """Grade the pairs' mean error."""
-    grade, measure = _grade_error(trend.mean, trend.fresh), "mean error of a pair (trend)"
+    grade, measure = _grade_error(trend.mean, trend.each_fresh.mean()), "mean error of a pair (trend)"
     return Check("Pairs", grade, f"{trend.mean:.1f}%", measure, f"Fresh real rows: {trend.fresh:.1f}%")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from qtd_ray.report import compare, inputs, score
+from qtd_ray.report import compare, fidelity, inputs, score
 from qtd_ray.table.files import write_table
 
 
@@ -151,3 +151,10 @@ def test_saving_writes_the_page_and_its_figures(people, tmp_path):
     with pytest.raises(ValueError, match=r"in \.html"):
         report.save(tmp_path / "real.csv")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+
+
+def test_pairs_of_a_very_wide_table_are_sampled_and_it_says_so(people, monkeypatch):
+    monkeypatch.setattr(fidelity, "MOST_PAIRED", 3)
+    figures = compare(people(200, 0), people(200, 1)).figures
+    assert (len(figures["columns"]), len(figures["pairs"]["names"])) == (5, 3)
+    assert figures["notes"] == ["Pairs are formed among 3 columns chosen at random."]
