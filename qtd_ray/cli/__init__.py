@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import qtd_ray
-from qtd_ray.cli import cluster, inspection, local
+from qtd_ray.cli import cluster, inspection, local, serve
 from qtd_ray.cli.console import say
 from qtd_ray.cli.groups import with_flags
 
@@ -28,6 +28,7 @@ for _command in (
     cluster.quantize,
     cluster.train,
     cluster.generate,
+    serve.serve,
 ):
     app.command()(with_flags(_command))
 

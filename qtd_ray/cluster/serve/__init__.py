@@ -1,0 +1,12 @@
+"""Ray Serve: a model behind HTTP.
+
+A request passes `access`, is read by `bodies`, is checked and cut into pieces by `plans`, takes its turns in
+`batcher` and leaves through `replies`. `api` holds the routes, and none of these needs Ray. `deployment` puts the
+routes on replicas, and `server` runs those for the length of a block.
+"""
+
+from qtd_ray.cluster.serve.config import Limits, ServeConfig
+from qtd_ray.cluster.serve.deployment import build_app
+from qtd_ray.cluster.serve.server import serving
+
+__all__ = ["Limits", "ServeConfig", "build_app", "serving"]

@@ -1,0 +1,160 @@
+"""The routes. They know nothing of Ray, so any ASGI server can run them."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import mimetypes
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib import resources
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
+from starlette.requests import ClientDisconnect
+
+from qtd_ray import __version__
+from qtd_ray.cluster.serve.access import Access
+from qtd_ray.cluster.serve.batcher import Batcher, Generate
+from qtd_ray.cluster.serve.bodies import Body, ImputeBody, LikelihoodBody, SampleBody
+from qtd_ray.cluster.serve.config import Limits
+from qtd_ray.cluster.serve.plans import Plan, Planner
+from qtd_ray.cluster.serve.replies import MEDIA_TYPES, Replier, negotiate
+from qtd_ray.synthesizer import Synthesizer
+
+UPLOAD_SECONDS = 60
+_BRIEF_BYTES = 1000  # Reading such a body costs less than handing it to a thread.
+_PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_REFUSALS = {
+    401: "The API key is missing or wrong.",
+    403: "There is no API key, and the caller is not on this machine.",
+    408: f"The body did not arrive in {UPLOAD_SECONDS} seconds.",
+    413: "The body is over the limit.",
+    422: "The request is refused, and `detail` says why.",
+    503: "The queue is full. Retry-After says how long to wait.",
+}
+
+
+def create_api(
+    model: Synthesizer,
+    version: str,
+    limits: Limits,
+    access: Access,
+    generate: Generate,
+    metrics: Callable[[], bytes] | None = None,
+) -> FastAPI:
+    """The endpoint of ``model``, which draws its rows with ``generate`` and relays Prometheus text from ``metrics``."""
+
+    async def admit(request: Request) -> None:
+        access.check_request(request)
+
+    documented = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
+    private = APIRouter(dependencies=[Depends(admit), *documented])
+    planner, replier = Planner(model, limits), Replier(Batcher(generate), version, limits)
+    _add_action(private, SampleBody, planner.sample, planner, replier)
+    _add_action(private, ImputeBody, planner.impute, planner, replier)
+    _add_action(private, LikelihoodBody, planner.likelihood, planner, replier)
+
+    about = {"model": version, "limits": asdict(limits), **_describe(model)}
+
+    @private.get("/schema", summary="The model's columns, and the limits on a request.")
+    async def schema() -> Response:
+        return _json(about)
+
+    if metrics:
+
+        @private.get("/metrics", summary="Ray's Prometheus metrics for one node.", response_class=PlainTextResponse)
+        def read_metrics() -> Response:
+            try:
+                return PlainTextResponse(metrics())
+            except OSError as error:
+                raise HTTPException(503, f"Ray's metrics agent does not answer: {error}") from error
+
+    # FastAPI's own documentation pages load their scripts from another site.
+    api = FastAPI(title="qtd-ray", version=__version__, docs_url=None, redoc_url=None)
+    api.include_router(private)
+    _add_page(api)
+
+    @api.get("/health", summary="Whether a replica answers, and with which model. Needs no key.")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "model": version}
+
+    return api
+
+
+def _add_action(
+    router: APIRouter, kind: type[Body], plan: Callable[[Any], Plan], planner: Planner, replier: Replier
+) -> None:
+    """Route a POST to ``plan``. FastAPI is not given the body, which it would read unbounded and on the event loop."""
+
+    def prepare(request: Request, content: bytes) -> tuple[Plan, str]:
+        body = kind.parse(content, _is_csv(request), request.query_params, planner.model.codec.schema)
+        return plan(body), body.format or negotiate(request.headers.get("accept", ""))
+
+    async def act(request: Request) -> Response:
+        content = await _receive(request, planner.limits.body_bytes)
+        try:
+            if len(content) < _BRIEF_BYTES and not _is_csv(request):
+                return await replier.reply(*prepare(request, content))
+            return await replier.reply(*await asyncio.to_thread(prepare, request, content))
+        except ValueError as error:
+            return _json({"detail": str(error)[:1000]}, 422)
+
+    accepted = {"application/json": {"schema": kind.model_json_schema()}, "text/csv": {"schema": {"type": "string"}}}
+    answer = {"description": 'In JSON, {"model", "rows"}.', "content": {media: {} for media in MEDIA_TYPES.values()}}
+    router.post(
+        f"/{plan.__name__}",
+        operation_id=plan.__name__,
+        summary=kind.__doc__,
+        responses={200: answer, **{status: {"description": text} for status, text in _REFUSALS.items()}},
+        openapi_extra={"requestBody": {"required": True, "content": accepted}},
+    )(act)
+
+
+def _is_csv(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith(MEDIA_TYPES["csv"])
+
+
+async def _receive(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"a body may have {limit:,} bytes at most; send the table in parts")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    content = bytearray()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                content += chunk
+                if len(content) > limit:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect) as error:
+        raise HTTPException(408, "the body did not arrive whole") from error
+    return bytes(content)
+
+
+def _add_page(api: FastAPI) -> None:
+    """The page holds nothing of the model's, so it needs no key: it asks its visitor for one."""
+    files = {file.name: file.read_bytes() for file in (resources.files(__package__) / "page").iterdir()}
+
+    @api.get("/page/{name}", include_in_schema=False)
+    async def asset(name: str) -> Response:
+        if name not in files:
+            raise HTTPException(404)
+        headers = {"Content-Security-Policy": _PAGE_POLICY}
+        return Response(files[name], headers=headers, media_type=mimetypes.guess_type(name)[0])
+
+    @api.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return await asset("index.html")
+
+
+def _describe(model: Synthesizer) -> dict[str, Any]:
+    columns = json.dumps([asdict(column) for column in model.codec.describe()])
+    # JSON has no infinity. As the text "Infinity", a condition can name it.
+    return {"method": model.config.method, "rows": model.codec.rows, "columns": json.loads(columns, parse_constant=str)}
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    # Escaped to ASCII, because a message may quote a client's text that is not valid Unicode.
+    return Response(json.dumps(content), status, media_type=MEDIA_TYPES["json"])

@@ -1,0 +1,120 @@
+"""The Ray Serve application: autoscaling replicas that each hold the model and answer HTTP."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+from ray import serve
+from ray.serve._private.client import ServeControllerClient
+from ray.serve.context import _get_global_client
+
+from qtd_ray import storage
+from qtd_ray.cluster.resources import Share, assigned_device
+from qtd_ray.cluster.serve.access import Access
+from qtd_ray.cluster.serve.api import create_api
+from qtd_ray.cluster.serve.config import Limits, ServeConfig
+from qtd_ray.cluster.serve.metrics import measured, node_metrics
+from qtd_ray.synthesizer import Synthesizer
+
+# Serve keeps a second event loop for handlers that block. Ours do not, and the hand-over costs each request.
+_REPLICA_TUNING = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0"}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The bytes of a model file, which travel with the application.
+
+    So nodes need no shared disk, and a replica that starts next week serves the same model as its peers, even if
+    the file has been overwritten or the MLflow alias has moved.
+    """
+
+    content: bytes = field(repr=False)
+
+    @classmethod
+    def take(cls, location: str) -> Snapshot:
+        """Read a model, and make sure that it opens."""
+        if location.startswith(("models:/", "runs:/")):
+            from qtd_ray.tracking import fetch_model
+
+            location = fetch_model(location)
+        Synthesizer.load(location, "cpu")
+        return cls(storage.read_bytes(location))
+
+    @property
+    def version(self) -> str:
+        """The start of the file's SHA-256."""
+        return hashlib.sha256(self.content).hexdigest()[:12]
+
+    def load(self, device: str) -> Synthesizer:
+        """The model, on ``device``."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "model.qtd"
+            path.write_bytes(self.content)
+            return Synthesizer.load(path, device)
+
+
+@serve.deployment
+@serve.ingress()
+class Sampler:
+    """One replica."""
+
+    def __init__(self, snapshot: Snapshot, limits: Limits, access: Access) -> None:
+        _check_exposure(access)  # Serve may have been started after the application was built.
+        model = snapshot.load(assigned_device())
+        model.sample(1)  # The first pass is slow, and should not be a client's.
+        self._api = create_api(model, snapshot.version, limits, access, measured(model.generate), node_metrics)
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._api
+
+
+def build_app(args: ServeConfig | Mapping[str, Any]) -> serve.Application:
+    """The application for ``serve.run``, or for a Serve config whose ``args`` are the fields of `ServeConfig`."""
+    config = TypeAdapter(ServeConfig).validate_python(args)
+    return bind(config, Snapshot.take(config.model), Access.from_environment())
+
+
+def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Application:
+    """The application, sized for the cluster at hand."""
+    _check_exposure(access)
+    share = Share(config.cpus, Share.choose(config.cpus).gpus / 2 if config.gpus is None else config.gpus)
+    least = max(1, config.min_replicas)
+    share.require(least)
+    limits = config.limits
+    return Sampler.options(  # type: ignore[attr-defined]
+        ray_actor_options={
+            "num_cpus": share.cpus,
+            "num_gpus": share.gpus,
+            "runtime_env": {"env_vars": _REPLICA_TUNING},
+        },
+        max_ongoing_requests=limits.ongoing,
+        max_queued_requests=limits.queued,
+        backpressure_config={"retry_after_s": 1},
+        autoscaling_config={
+            "min_replicas": config.min_replicas,
+            "max_replicas": config.max_replicas or max(least, min(share.capacity() - 1, 1000)),
+            "target_ongoing_requests": max(1, limits.ongoing / 8),
+            "look_back_period_s": 15,
+            "upscale_delay_s": 10,
+        },
+        # In a rollout a new replica is ready before an old one goes, and the old one finishes its replies.
+        max_surge_percent=25,
+        graceful_shutdown_timeout_s=limits.seconds,
+    ).bind(snapshot, limits, access)
+
+
+def running_serve() -> ServeControllerClient | None:
+    """The Serve instance of this cluster, if there is one. No public call tells where it listens."""
+    return _get_global_client(raise_if_no_controller_running=False)
+
+
+def _check_exposure(access: Access) -> None:
+    if (client := running_serve()) and client.http_config.host is not None:
+        access.check_host(client.http_config.host)

@@ -1,0 +1,79 @@
+"""Carrying out a plan, and sending its tables as JSON, CSV or Arrow: whole if small, else as a stream."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+from fastapi import HTTPException, Response
+from fastapi.responses import StreamingResponse
+
+from qtd_ray.cluster.serve.batcher import Batcher
+from qtd_ray.cluster.serve.config import Limits
+from qtd_ray.cluster.serve.plans import Plan
+from qtd_ray.table.files import stream_bytes
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "jsonl": "application/x-ndjson",
+    "csv": "text/csv",
+    "arrow": "application/vnd.apache.arrow.stream",
+}
+
+
+def negotiate(accept: str) -> str:
+    """The first format that an Accept header names, or else JSON.
+
+    >>> negotiate("text/html, text/csv;q=0.9, */*"), negotiate("*/*")
+    ('csv', 'json')
+    """
+    formats = {media: name for name, media in MEDIA_TYPES.items()}
+    named = (each.partition(";")[0].strip().lower() for each in accept.split(","))
+    return next((formats[media] for media in named if media in formats), "json")
+
+
+@dataclass(frozen=True)
+class Replier:
+    """Answers from the model whose ``version`` every reply names."""
+
+    batcher: Batcher
+    version: str
+    limits: Limits
+
+    async def reply(self, plan: Plan, format: str) -> Response:
+        """The reply. It starts only once the first piece is done, so that an early failure still gets its status."""
+        # Large requests hold their places for long, so they may not take them all.
+        if plan.large and self.batcher.large_waiting >= 0.75 * self.limits.ongoing:
+            raise HTTPException(503, "too many large requests are under way; try again", {"Retry-After": "5"})
+        deadline = time.monotonic() + self.limits.seconds
+        first = await asyncio.wrap_future(self.batcher.submit(plan.pieces[0], large=plan.large))
+        chunks = self._encode(self._tables(first, plan, deadline), format)
+        headers = {"X-Model-Version": self.version, "X-Content-Type-Options": "nosniff"}
+        if plan.large:
+            return StreamingResponse(chunks, 200, headers, MEDIA_TYPES[format])
+        return Response(b"".join(chunks), 200, headers, MEDIA_TYPES[format])
+
+    def _tables(self, table: pa.Table, plan: Plan, deadline: float) -> Iterator[pa.Table]:
+        """Each piece queues as the one before is sent. So when a client leaves, one piece at most is wasted."""
+        for piece in plan.pieces[1:]:
+            upcoming = self.batcher.submit(piece, large=True)
+            yield table
+            if time.monotonic() > deadline:
+                upcoming.cancel()
+                raise TimeoutError(f"the reply took more than the limit of {self.limits.seconds:g} seconds")
+            table = upcoming.result()
+        yield table
+
+    def _encode(self, tables: Iterable[pa.Table], format: str) -> Iterator[bytes]:
+        if format != "json":
+            yield from stream_bytes(tables, format)
+            return
+        yield b'{"model":"%s","rows":[' % self.version.encode()
+        comma = b""
+        for lines in stream_bytes(tables, "jsonl"):
+            yield comma + lines[:-1].replace(b"\n", b",")
+            comma = b","
+        yield b"]}\n"
