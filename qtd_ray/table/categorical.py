@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays, literals
-from qtd_ray.table.column import UNSEEN_NATS, Column, field_of
+from qtd_ray.table.choice import among
+from qtd_ray.table.column import UNSEEN_NATS, Column, Decoder, Weights, field_of
 from qtd_ray.table.config import MOST_LEVELS, suggestion
 from qtd_ray.table.tally import Counts, Tally, Values, select
 
@@ -57,6 +58,11 @@ class Category(Column):
         withheld = max(tally.rows - int(counts.sum()), not tally.exact)
         return cls(name, kind, rows - tally.rows, int(withheld), levels, counts)
 
+    def in_order(self, rank: Mapping[Any, int]) -> Category:
+        """With the levels in the order of an ordered dictionary."""
+        order = np.argsort([rank.get(level, 0) for level in self.levels.to_pylist()], kind="stable")
+        return replace(self, levels=arrays.take(self.levels, order), counts=self.counts[order])
+
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         return (field_of(np.append(self.counts, [self.withheld] * bool(self.withheld)), self.nulls),)
@@ -97,6 +103,12 @@ class Category(Column):
             value = literals.to_json(array[row : row + 1])[0]
             known = [str(each) for each in literals.to_json(self.values)]
             yield f"has no value {value!r}; {suggestion(str(value), known)}"
+
+    def between(self, low: Any, high: Any) -> tuple[Decoder, Weights]:
+        values = arrays.to_numbers(self.levels)
+        if not len(inside := np.flatnonzero((values >= low) & (values <= high))):
+            raise ValueError(f"column {self.name!r} has no value in the given range")
+        return among(self, arrays.take(self.levels, inside))
 
     def details(self) -> dict[str, Any]:
         return {"kind": "category", "categories": tuple(literals.to_json(self.values))}

@@ -28,6 +28,18 @@ def retained(points: Points, min_count: int) -> slice:
     return slice(start, max(start, len(points) - cut))
 
 
+def outer_limits(points: Points, kept: slice, min_count: int) -> tuple[Numbers, Numbers]:
+    """How far draws may reach: to the outermost retained value if it recurs, else halfway to the first withheld."""
+    values, (low_rows, high_rows) = points.values, points.sure[kept][[0, -1]]
+    floor, ceiling = values[kept][:1], values[kept][-1:]
+    if kept.start > 0 and low_rows < min_count:
+        floor = np.minimum(floor, just_above(midpoint(values[kept.start - 1 : kept.start], floor)))
+    if kept.stop < len(values) and high_rows < min_count:
+        first_withheld = values[kept.stop : kept.stop + 1]
+        ceiling = np.minimum(midpoint(ceiling, first_withheld), just_below(first_withheld))
+    return floor, ceiling
+
+
 def quantile_cuts(cumulative: NDArray[np.float64], parts: int, least: float) -> Cuts:
     """Cuts for up to ``parts`` parts, finer in the tails, and about ``least`` rows apart at the closest."""
     total = cumulative[-1]

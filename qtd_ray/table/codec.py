@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,105 +15,236 @@ from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.table import arrays, records
 from qtd_ray.table.categorical import Category
 from qtd_ray.table.column import UNSEEN_NATS, Column, ColumnSummary
-from qtd_ray.table.config import CodecConfig, default_bits
-from qtd_ray.table.identifier import Empty, Identifier, is_free_text, is_serial
+from qtd_ray.table.combinations import Combination
+from qtd_ray.table.config import DEFAULTS, MOST_BITS, Below, CodecConfig
+from qtd_ray.table.draft import Draft
+from qtd_ray.table.given import Conditions, Given, obey
+from qtd_ray.table.identifier import Empty, Identifier
 from qtd_ray.table.law import Law, Runs
 from qtd_ray.table.numeric import Number
+from qtd_ray.table.order import Order
+from qtd_ray.table.plan import Plan, notices
+from qtd_ray.table.settle import settle
 from qtd_ray.table.stats import TableStats
+from qtd_ray.table.temporal import Moment
+from qtd_ray.table.ties import Tie, apply_ties
+from qtd_ray.table.vector import Vector
+from qtd_ray.table.wiring import Wiring
 
 VERSION = 1
-
-
-@dataclass(frozen=True)
-class Given:
-    evidence: Evidence
+_STORED = (Below, Category, Combination, Empty, Identifier, Law, Moment, Number, Order, Plan, Runs, Tie, Vector)
 
 
 @dataclass(frozen=True, eq=False)
 class TableCodec:
-    """The encoding of a table."""
+    """The encoding of one table.
+
+    >>> table = pa.table({"size": [1, 2, 2, 3] * 5, "colour": ["red", "blue"] * 10})
+    >>> codec = TableCodec.from_stats(TableStats.of(table))
+    >>> codec.layout.bits, codec.decode(codec.encode(table), np.random.default_rng(0)).equals(table)
+    (3, True)
+
+    Attributes:
+        schema: The columns and their types, in and out.
+        rows: How many rows it was fitted on.
+        notices: What the user should know of how the table is treated.
+    """
 
     schema: pa.Schema
     rows: int
-    columns: tuple[Column, ...]
-    gray: bool
     notices: tuple[str, ...]
+    plan: Plan
+    gray: bool
 
     @classmethod
-    def from_stats(cls, stats: TableStats, config: CodecConfig = CodecConfig()) -> TableCodec:  # noqa: B008
-        if stats.rows < 2 * config.min_count:
-            raise ValueError(f"the table has {stats.rows} rows, too few to learn from")
-        bits = config.bits or default_bits(stats.rows, len(stats.schema))
-        columns: list[Column] = []
-        for each in stats.schema:
-            name, kind, seen = each.name, arrays.plain_type(each.type), stats.parts.get((each.name,))
-            role, column = config.columns.get(name), None
-            if seen is None or not seen.rows:
-                pass
-            elif role in ("key", "text") or (
-                role is None
-                and (
-                    is_free_text(seen, config.min_count)
-                    if arrays.is_text(kind)
-                    else pa.types.is_integer(kind) and is_serial(seen)
-                )
-            ):
-                column = Identifier.fit(name, kind, seen, stats.rows, role or "key")
-            elif role == "category" or not arrays.is_ordered(kind):
-                column = Category.fit(name, kind, getattr(seen, "tally", seen), stats.rows, config.min_count)
-            else:
-                column = Number.fit(name, kind, seen, stats.rows, bits, config)
-            columns.append(column or Empty(name, kind, stats.rows, 0))
-        return cls(stats.schema, stats.rows, tuple(columns), config.gray, ())
+    def from_stats(cls, stats: TableStats, config: CodecConfig = DEFAULTS) -> TableCodec:
+        """The codec for a table. ``config`` must be the one that the statistics were gathered with.
+
+        Raises:
+            ValueError: The table is too small or too wide, or a rule cannot hold.
+        """
+        plan = Plan.fit(stats, config)
+        codec = cls(stats.schema, stats.rows, tuple(notices(plan, stats, config)), plan, config.gray)
+        if codec.layout.bits > MOST_BITS:
+            raise ValueError(
+                f"a row takes {codec.layout.bits:,} bits, and the limit is {MOST_BITS:,}; use fewer columns or bits"
+            )
+        Conditions(codec._wiring, 1).check_orders(in_range=True, culprit="the training data leave")
+        return codec
 
     @cached_property
-    def layout(self) -> BitLayout:
-        return BitLayout(tuple(replace(column.fields[0], gray=self.gray) for column in self.columns))
+    def _wiring(self) -> Wiring:
+        return Wiring(self.plan, self.gray)
 
-    def _arrays(self, table: pa.Table) -> list[pa.Array]:
-        return [arrays.plain(table[column.name], column.name, column.type) for column in self.columns]
+    @property
+    def layout(self) -> BitLayout:
+        """The fields of a row."""
+        return self._wiring.layout
 
     def encode(self, table: pa.Table) -> Cells:
-        cells = [column.encode(array) for column, array in zip(self.columns, self._arrays(table), strict=True)]
-        return np.ascontiguousarray(np.concatenate(cells).T).clip(0)
+        """(B, F) cells. A value that has none, being unseen, gets the nearest or the most frequent."""
+        return self._wiring.to_rows(self._encode(self._read(table))[0]).clip(0)
 
     def locate(self, table: pa.Table) -> tuple[Cells, NDArray[np.float64]]:
-        nats = np.zeros(len(table))
-        for column, array in zip(self.columns, self._arrays(table), strict=True):
-            cells = column.encode(array)
-            nats += column.nats(array, cells) + UNSEEN_NATS * (cells[0] == FREE)
-        return self.encode(table), nats
+        """The cells of `encode`, and for each row −ln P(values | cells), which is large if a value is unseen."""
+        wiring, plain = self._wiring, self._read(table)
+        cells, unseen = self._encode(plain)
+        nats = UNSEEN_NATS * unseen
+        copied = {tie.target: cells[wiring.spans[tie].start] > 0 for tie in self.plan.ties}
+        for column in self.plan.columns:
+            own = cells[wiring.spans[column]]
+            nats += np.where(copied.get(column.name, False), 0, column.nats(plain[column.name], own))
+            nats += UNSEEN_NATS * (own[0] == FREE)
+        for order in self.plan.orders:
+            nats += UNSEEN_NATS * order.broken(plain)
+        return wiring.to_rows(cells).clip(0), nats
+
+    def _read(self, table: pa.Table, names: Collection[str] | None = None) -> dict[str, pa.Array]:
+        """These columns, by default all, in their plain types."""
+        plain = {}
+        for column in self.plan.columns if names is None else map(self._wiring.column, names):
+            if len(found := table.schema.get_all_field_indices(column.name)) != 1:
+                raise ValueError(
+                    f"the table has {len(found) or 'no'} columns named {column.name!r}; the model needs one"
+                )
+            plain[column.name] = arrays.plain(table.column(found[0]), column.name, column.type)
+        return plain
+
+    def _encode(self, plain: Mapping[str, pa.Array]) -> tuple[Cells, NDArray[np.float64]]:
+        """(A, B) cells, which may be `FREE`, and how many unseen combinations each row has."""
+        wiring, rows = self._wiring, len(next(iter(plain.values())))
+        cells, unseen = np.empty((len(wiring.fields), rows), np.int32), np.zeros(rows)
+        for column in self.plan.columns:
+            cells[wiring.spans[column]] = column.encode(plain[column.name])
+        for combination in self.plan.combinations:
+            cells[wiring.spans[combination]], seen = combination.encode(cells[wiring.first_fields(combination.names)])
+            unseen += ~seen
+        for link in (*self.plan.orders, *self.plan.ties):
+            cells[wiring.spans[link]] = wiring.encode_link(link, plain, cells)
+        return cells, unseen
 
     def condition(self, given: Mapping[str, Any] | pa.Table, rows: int) -> Given:
-        if len(given):
-            raise NotImplementedError
-        return Given(Evidence.none(self.layout, rows))
+        """What to tell the sampler and `decode`, so that ``rows`` rows meet some conditions.
+
+        Args:
+            given: By column: a value, None for null, a list of those, or ``{"min": ..., "max": ...}``, ends included.
+                Values may be strings. Or a table of ``rows`` partial rows, whose null cells are left to the model.
+
+        Raises:
+            ValueError: A column or a value is unknown, a range is empty, or the conditions contradict a rule.
+        """
+        if not isinstance(given, pa.Table) and not given:
+            return Given(Evidence.none(self.layout, rows))
+        conditions = Conditions(self._wiring, rows)
+        if partial := isinstance(given, pa.Table):
+            if len(given) != rows:
+                raise ValueError(f"{len(given):,} partial rows give as many new ones, not {rows:,}")
+            for name, array in self._read(given, given.column_names).items():
+                conditions.partial(self._wiring.column(name), array)
+        else:
+            for name, condition in given.items():
+                conditions.require(self._wiring.column(name), condition)
+        culprit = "some partial rows leave" if partial else "the conditions leave"
+        conditions.check_orders(not partial, culprit)
+        conditions.check_combinations(culprit)
+        return conditions.given()
+
+    def gaps(self, table: pa.Table, columns: Collection[str] | None = None) -> Given:
+        """What to tell the sampler and `decode`, so as to fill the null cells of ``columns``, by default all.
+
+        Every other cell is evidence, null or not. Unseen values raise nothing, and unknown columns are ignored.
+        """
+        names = [name for name in self.schema.names if name in table.column_names or name in (columns or ())]
+        wanted = {self._wiring.column(name) for name in (names if columns is None else columns)}
+        conditions = Conditions(self._wiring, len(table))
+        for name, array in self._read(table, names).items():
+            column = self._wiring.column(name)
+            conditions.observe(column, array, arrays.present(array) if column in wanted else np.ones(len(table), bool))
+            if column in wanted:
+                conditions.weigh(column, column.filled())
+        return conditions.given()
 
     def decode(
         self, cells: Cells, rng: np.random.Generator, first_row: int = 0, given: Given | None = None
     ) -> pa.Table:
-        own = np.ascontiguousarray(cells.T)
-        made = [column.decode(own[j : j + 1], rng, first_row) for j, column in enumerate(self.columns)]
-        return pa.Table.from_arrays(made, schema=self.schema)
+        """A table with `schema`: values drawn inside the (B, F) cells, which obey the rules and ``given``.
+
+        Args:
+            first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
+        """
+        wiring, values, allowed = self._wiring, given.values if given else {}, given.allowed if given else {}
+        every = wiring.from_rows(obey(cells, given.evidence, wiring, rng) if given and (values or allowed) else cells)
+        made, drafts = {}, {}
+        for column in self.plan.columns:
+            name, own = column.name, every[wiring.spans[column]]
+            array, known = values.get(name, (None, None))
+            if known is None or not known.all():
+                drawn = (allowed[name].decoder if name in allowed else column).decode(own, rng, first_row)
+                array = drawn if known is None else arrays.where(known, array, drawn)
+            made[name] = array
+            if name in self._linked:
+                fixed = np.zeros(len(cells), bool) if known is None else known.copy()
+                numbers, valid = arrays.to_numbers(array).copy(), arrays.present(array)
+                drafts[name] = Draft(wiring.quantity(name), own, numbers, valid, fixed, allowed.get(name))
+        for order in self.plan.orders:
+            settle(order, drafts, every[wiring.spans[order]], rng)
+        ruled = {name for order in self.plan.orders for name in order.names}
+        apply_ties({tie: every[wiring.spans[tie].start] for tie in self.plan.ties}, drafts, ruled)
+        for name, draft in drafts.items():
+            made[name] = arrays.where(values[name][1], made[name], draft.finish()) if name in values else draft.finish()
+        dressed = map(_dress, made.values(), self.plan.columns, self._types)
+        return pa.Table.from_arrays(list(dressed), schema=self.schema)
+
+    @cached_property
+    def _linked(self) -> set[str]:
+        return {name for link in (*self.plan.orders, *self.plan.ties) for name in link.names}
+
+    @cached_property
+    def _types(self) -> list[pa.DataType]:
+        return self.schema.types
 
     def describe(self) -> list[ColumnSummary]:
-        return [
-            ColumnSummary(
-                name=c.name,
-                type=str(c.type),
-                cells=c.fields[0].size,
-                bits=c.fields[0].width,
-                withheld=c.withheld,
-                nullable=c.nulls > 0,
-                **c.details(),
-            )
-            for c in self.columns
-        ]
+        """Each column. The bits of a rule or a tie count towards one of its columns, so that all add up."""
+        wiring = self._wiring
+        bits = np.zeros(len(wiring.fields), int)
+        bits[wiring.modelled] = [each.width for each in self.layout.fields]
+        linking = dict.fromkeys(self.schema.names, 0)
+        for link in (*self.plan.combinations, *self.plan.orders, *self.plan.ties):
+            linking[link.names[0]] += bits[wiring.spans[link]].sum()
+        summaries = []
+        for column, kind in zip(self.plan.columns, self._types, strict=True):
+            cells, details = sum(each.size for each in column.fields if each.size > 1) or 1, column.details()
+            if cells == 1 and details["kind"] in ("number", "category", "timestamp") and not column.withheld:
+                details["kind"] = "constant"
+            own_bits = int(bits[wiring.spans[column]].sum() + linking[column.name])
+            nullable = column.nulls > 0 or isinstance(column, Empty)
+            shared = {"cells": cells, "bits": own_bits, "withheld": column.withheld, "nullable": nullable}
+            summaries.append(ColumnSummary(column.name, str(kind), **shared, **details))
+        return summaries
 
     def to_json(self) -> dict[str, Any]:
+        """Lists, dicts and scalars. They hold the values that were kept, and none that was withheld."""
         return {"version": VERSION, "codec": records.dump(self)}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> TableCodec:
-        classes = (cls, Category, Empty, Identifier, Law, Number, Runs)
-        return records.load(record["codec"], {each.__name__: each for each in classes})
+        """The inverse of `to_json`."""
+        if record.get("version") != VERSION:
+            raise ValueError(
+                f"the columns are encoded in format {record.get('version')}, and this release reads {VERSION}; upgrade qtd-ray"
+            )
+        try:
+            return records.load(record["codec"], {each.__name__: each for each in (cls, *_STORED)})
+        except (KeyError, TypeError, AttributeError, OSError) as error:
+            raise ValueError(f"the encoding of the columns is damaged ({error!r}); fit the model again") from None
+
+
+def _dress(array: pa.Array, column: Column, kind: pa.DataType) -> pa.Array:
+    """A plain array in the column's full type. A category has the same dictionary in every batch."""
+    if not pa.types.is_dictionary(kind):
+        return array if array.type == kind else array.cast(kind)
+    levels = pa.concat_arrays([column.values, array] if isinstance(column, Category) else [array]).drop_null().unique()
+    indices = arrays.from_numbers(arrays.index_in(array, levels), pa.int32(), arrays.present(array))
+    return pa.DictionaryArray.from_arrays(
+        indices.cast(kind.index_type), levels.cast(kind.value_type), ordered=kind.ordered
+    )

@@ -16,8 +16,8 @@ from qtd_ray.bits import Cells, Field
 UNSEEN_NATS = 20.0
 """What a value costs that the column has no cell for: it is taken to be one in 500 million."""
 
-Weights = dict[int, NDArray[np.float64]]
-"""For some of a column's fields, (K,): the probability of a condition given each cell."""
+Weights = dict[int, NDArray[Any]]
+"""For some of a column's fields, (K,): in proportion to the probability of a condition given each cell."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,11 @@ class Column(ABC):
     def between(self, low: Any, high: Any) -> tuple[Decoder, Weights]:
         """The part of the column in [low, high], as numbers of `to_numbers`, and the evidence that this is."""
         raise ValueError(f"column {self.name!r} is a {self.details()['kind']}, which has no ranges; give its values")
+
+    def filled(self) -> Weights:
+        """The evidence that the value is not null."""
+        size = self.fields[0].size
+        return {0: np.arange(size) < size - 1} if self.nulls and size > 1 else {}
 
 
 def field_of(rows: NDArray[Any], nulls: int, ordered: bool = False) -> Field:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf, log2
 
 KINDS = ("number", "category", "timestamp", "key", "text", "vector")
@@ -90,8 +90,8 @@ class CodecConfig:
                 raise ValueError(f"column {name!r}: {kind!r} is not a kind of column; {suggestion(str(kind), KINDS)}")
         if not isinstance(self.min_count, int) or self.min_count < 1:
             raise ValueError(f"min_count must be a whole number of at least 1, not {self.min_count!r}")
-        if self.bits is not None and not (isinstance(self.bits, int) and 1 <= self.bits <= 16):
-            raise ValueError(f"bits must be a whole number from 1 to 16, not {self.bits!r}")
+        if self.bits is not None and not (isinstance(self.bits, int) and 1 <= self.bits <= 14):
+            raise ValueError(f"bits must be a whole number from 1 to 14, not {self.bits!r}")
         if self.grid not in ("quantile", "uniform"):
             raise ValueError(f"grid must be 'quantile' or 'uniform', not {self.grid!r}")
         if self.half_width is not None and not (self.grid == "uniform" and 0 < self.half_width < inf):
@@ -100,14 +100,24 @@ class CodecConfig:
             _parse(rule)
 
     @property
-    def orders(self) -> tuple[Below, ...]:
-        """The rules that put one column below another, with chains taken apart."""
-        return tuple(dict.fromkeys(part for rule in self.rules for part in _parse(rule) if isinstance(part, Below)))
+    def orders(self) -> list[tuple[Below, ...]]:
+        """The rules that put one column below another, in groups that are linked by shared columns."""
+        rules = dict.fromkeys(part for rule in self.rules for part in _parse(rule) if isinstance(part, Below))
+        groups = _linked((rule.low, rule.high) for rule in rules)
+        return [tuple(rule for rule in rules if rule.low in names) for names in groups]
 
     @property
-    def combinations(self) -> tuple[tuple[str, ...], ...]:
-        """The columns of each ``seen(...)`` rule."""
-        return tuple(dict.fromkeys(part for rule in self.rules for part in _parse(rule) if isinstance(part, tuple)))
+    def combinations(self) -> list[tuple[str, ...]]:
+        """The columns of the ``seen(...)`` rules. Rules that share a column become one."""
+        return _linked(part for rule in self.rules for part in _parse(rule) if isinstance(part, tuple))
+
+
+def _linked(groups: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    joined: list[tuple[str, ...]] = []
+    for group in groups:
+        touching = [each for each in joined if set(each) & set(group)]
+        joined = [each for each in joined if each not in touching] + [tuple(dict.fromkeys(chain(*touching, group)))]
+    return joined
 
 
 def _parse(rule: str) -> Sequence[Below | tuple[str, ...]]:
@@ -123,3 +133,6 @@ def _parse(rule: str) -> Sequence[Below | tuple[str, ...]]:
         Below(*(pair if "<" in sign else pair[::-1]), strict="=" not in sign)
         for pair, sign in zip(pairwise(names), signs, strict=True)
     ]
+
+
+DEFAULTS = CodecConfig()

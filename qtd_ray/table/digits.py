@@ -59,6 +59,24 @@ def step_of(level: int) -> tuple[int, int]:
     return 5**five * 10 ** max(exponent, 0), max(-exponent, 0)
 
 
+def shared_step(values: NDArray[Any]) -> tuple[int, int, int] | None:
+    """The coarsest lattice (offset + stride·k) / 10^places that holds these values, as (stride, offset, places).
+
+    >>> shared_step(np.array([0.25, 1.5, 4.0])), shared_step(np.array([1, 7, 9]))
+    ((25, 0, 2), (2, 1, 0))
+    """
+    ticks, places = values, 0
+    if values.dtype.kind == "f":
+        level = int(roundness(values).min())
+        places = step_of(level)[1]
+        if level == UNROUNDED or np.abs(values).max() >= 2.0**53 / 10.0**places:
+            return None
+        ticks = np.rint(values * 10.0**places).astype(np.int64)
+    stride = int(np.gcd.reduce(np.diff(ticks.view(np.uint64))))
+    stride = stride if 0 < stride < 2**62 else 1
+    return stride, int(ticks[0]) % stride, places
+
+
 def shortest(values: NDArray[Any]) -> NDArray[np.float64]:
     """Narrow floats as the float64 of the decimal that they were written as.
 

@@ -25,8 +25,18 @@ def to_array(values: Sequence[Any], name: str, kind: pa.DataType) -> pa.Array:
     """Given values, which may be strings or None, in the column's type."""
     if arrays.is_text(kind):
         return arrays.from_texts([None if value is None else str(value) for value in values], kind)
+    if arrays.is_list(kind):
+        lists = [None if value is None else to_array(value, name, kind.value_type) for value in values]
+        try:
+            return pa.array(lists, kind)
+        except pa.ArrowException as error:
+            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
+    if pa.types.is_null(kind):
+        return (
+            to_array(values, name, pa.string()) if any(value is not None for value in values) else pa.nulls(len(values))
+        )
     numbers = [0 if value is None else _number(value, name, kind) for value in values]
-    valid = np.array([value is not None for value in values])
+    valid = np.array([value is not None for value in values], bool)
     if arrays.is_real(kind):
         return arrays.from_numbers(np.array(numbers, np.float64), kind, valid)
     least, most = whole_range(kind)

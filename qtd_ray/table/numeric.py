@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +24,72 @@ from qtd_ray.table.sketch import Points, Sketch
 
 
 @dataclass(frozen=True, eq=False)
-class Number(Column):
+class Quantity(Column):
+    """A column whose values have an order, and are drawn as the numbers of `to_numbers`."""
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[Any, Any]:
+        """The least and the greatest number that can be drawn."""
+
+    @abstractmethod
+    def draw(self, cells: Cells, rng: np.random.Generator) -> tuple[Numbers, Mask | None]:
+        """A number for each of the (f, B) cells, and which are not null, unless all are."""
+
+    @abstractmethod
+    def supports(self, values: Numbers) -> Mask:
+        """Which values could be drawn."""
+
+    @property
+    def spikes(self) -> Numbers:
+        """The values that have a cell to themselves."""
+        return np.zeros(0, np.int64)
+
+    @property
+    def listed(self) -> bool:
+        """Whether the spikes are all the values there are."""
+        return False
+
+    def loose(self, cells: Cells) -> Mask:
+        """Whether the (f, B) cells leave a choice of value."""
+        return (cells[0] >= 0) & (cells[0] < self.fields[0].ordered)
+
+    def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
+        values, valid = self.draw(cells, rng)
+        return arrays.from_numbers(values, self.type, valid)
+
+    def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
+        if lenient:
+            return
+        values, (low, high) = arrays.to_numbers(array), self.bounds
+        wrong = ~np.isin(values, self.spikes) if self.listed else (values < low) | (values > high)
+        for row in np.flatnonzero(wrong & arrays.present(array)):
+            hint = self._extent()
+            if self.listed:
+                hint = f"the nearest is {self._shown(self.spikes[[np.abs(self.spikes / 2 - values[row] / 2).argmin()]])[0]}"
+            yield f"has no value {literals.to_json(array[row : row + 1])[0]}; {hint}"
+
+    def details(self) -> dict[str, Any]:
+        low, high = (None, None) if self.wraps else self._shown(np.array(self.bounds))
+        return {"kind": "number", "min": low, "max": high}
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the column has values from 2^63 up, which `to_numbers` puts out of order."""
+        return self.type == pa.uint64() and self.bounds[0] < 0
+
+    def _empty_range(self) -> ValueError:
+        return ValueError(f"column {self.name!r} has no value in the given range; {self._extent()}")
+
+    def _extent(self) -> str:
+        return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
+
+    def _shown(self, values: Numbers) -> list[Any]:
+        return literals.to_json(arrays.from_numbers(values, self.type))
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Quantity):
     """One ordered field. The outermost cells also take in whatever lies beyond them.
 
     Attributes:
@@ -45,8 +111,8 @@ class Number(Column):
         kept, cells = retained(points, config.min_count), max(1, 2**bits - (nulls > 0))
         if not len(inside := points[kept]):
             return None
+        half = config.half_width if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
         if config.grid == "uniform":
-            half = config.half_width if arrays.is_number(kind) and not pa.types.is_decimal(kind) else None
             edges, law = _uniform(points, kept, cells, half, kind)
         elif len(inside) <= cells and _mostly_recurs(inside, config.min_count):
             edges = edges_at(inside.values, np.arange(1, len(inside)))
@@ -56,7 +122,7 @@ class Number(Column):
             law = fit_law(points, kept, edges, config.min_count)
         counts = np.bincount(edges.searchsorted(points.values, "right"), points.weights, law.cells)
         np.add.at(counts, [0, -1], sketch.infinite)
-        low, high = (-half, half) if config.grid == "uniform" and half else inside.values[[0, -1]]
+        low, high = (-half, half) if half else inside.values[[0, -1]]
         beyond = points.weights[(points.values < low) | (points.values > high)].sum() + sketch.infinite.sum()
         return cls(name, kind, nulls, round(beyond), edges, counts, law)
 
@@ -66,8 +132,18 @@ class Number(Column):
 
     @property
     def bounds(self) -> tuple[Any, Any]:
-        """The least and the greatest number that can be drawn."""
         return self.law.bounds
+
+    @property
+    def spikes(self) -> Numbers:
+        return self.law.runs.at(0)[self.law.single[self.law.cell]]
+
+    @property
+    def listed(self) -> bool:
+        return bool(self.law.single.all())
+
+    def loose(self, cells: Cells) -> Mask:
+        return np.append(~self.law.single, False)[cells[0]]
 
     def cells_of(self, values: Numbers, valid: Mask) -> Cells:
         """(B,) cells."""
@@ -79,18 +155,12 @@ class Number(Column):
         return self.cells_of(arrays.to_numbers(array), arrays.present(array))[None]
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> tuple[Numbers, Mask | None]:
-        """A number for each of the (f, B) cells, and which are not null, unless all are."""
         if not self.nulls:
             return self.law.draw(cells[0], rng), None
         return self.law.draw(np.minimum(cells[0], self.law.cells - 1), rng), cells[0] < self.law.cells
 
-    def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
-        values, valid = self.draw(cells, rng)
-        return arrays.from_numbers(values, self.type, valid)
-
-    def pinned(self, cells: Cells) -> Mask:
-        """Whether the (f, B) cells leave no choice of value."""
-        return np.append(self.law.single, True)[cells[0]]
+    def supports(self, values: Numbers) -> Mask:
+        return self.law.likelihood(values, self.edges.searchsorted(values, "right")) > 0
 
     def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
         return self.surprise(arrays.to_numbers(array), cells[0])
@@ -107,39 +177,13 @@ class Number(Column):
         nats[rows] = unseen * (likelihood == 0) - np.log(np.where(likelihood > 0, likelihood, self.law.thinnest))
         return nats
 
-    def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
-        if lenient:
-            return
-        values, (low, high) = arrays.to_numbers(array), self.bounds
-        listed = self.law.single.all()
-        wrong = ~np.isin(values, self.law.runs.at(0)) if listed else (values < low) | (values > high)
-        for row in np.flatnonzero(wrong & arrays.present(array)):
-            nearest = self.law.runs.at(0)[[self.edges.searchsorted(values[row], "right")]] if listed else None
-            hint = self.extent() if nearest is None else f"the nearest is {self._shown(nearest)[0]}"
-            yield f"has no value {literals.to_json(array[row : row + 1])[0]}; {hint}"
-
     def between(self, low: Any, high: Any) -> tuple[Number, Weights]:
-        if self._wraps:
+        if self.wraps:
             raise ValueError(f"column {self.name!r} has values from 2^63 up, which ranges do not cover; give values")
         law = self.law.within(low, high)
         if not len(law.mass):
-            raise ValueError(f"column {self.name!r} has no value in the given range; {self.extent()}")
+            raise self._empty_range()
         return replace(self, law=law), {0: np.append(law.totals / self.law.totals, [0] * bool(self.nulls))}
-
-    def extent(self) -> str:
-        """The range, in words."""
-        return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
-
-    def details(self) -> dict[str, Any]:
-        low, high = (None, None) if self._wraps else self._shown(np.array(self.bounds))
-        return {"kind": "number", "min": low, "max": high}
-
-    @property
-    def _wraps(self) -> bool:
-        return self.type == pa.uint64() and self.bounds[0] < 0
-
-    def _shown(self, values: Numbers) -> list[Any]:
-        return literals.to_json(arrays.from_numbers(values, self.type))
 
 
 def _mostly_recurs(points: Points, min_count: int) -> bool:

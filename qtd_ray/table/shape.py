@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.cells import cuts_at, just_above, just_below, midpoint, quantile_cuts, tidy
-from qtd_ray.table.digits import UNROUNDED, roundness, step_of
+from qtd_ray.table.cells import cuts_at, just_above, just_below, midpoint, outer_limits, quantile_cuts, tidy
+from qtd_ray.table.digits import UNROUNDED, roundness, shared_step, step_of
 from qtd_ray.table.law import Law, Runs
 from qtd_ray.table.sketch import Points
 
@@ -30,7 +30,7 @@ def fit_law(points: Points, kept: slice, edges: Numbers, min_count: int) -> Law:
     if len(rest):
         cell = edges.searchsorted(rest.values, "right")
         starts = _stretches(rest, cell, STRETCHES_PER_CELL * (len(edges) + 1), min_count)
-        floor, ceiling = _limits(points.values, kept, recurs)
+        floor, ceiling = outer_limits(points, kept, min_count)
         low, high = _extents(rest.values, starts, floor, ceiling)
         low = np.maximum(low, np.r_[floor, edges][cell[starts]])
         high = np.minimum(high, np.r_[just_below(edges), ceiling][cell[starts]])
@@ -58,16 +58,6 @@ def _stretches(rest: Points, cell: NDArray[np.intp], parts: int, min_count: int)
     return np.r_[0, tidy(len(rest), np.flatnonzero(np.diff(cell)) + 1, after_gap[:parts], *cuts)]
 
 
-def _limits(values: Numbers, kept: slice, recurs: Mask) -> tuple[Numbers, Numbers]:
-    """Halfway to the first withheld value on each side, unless the outermost retained value recurs."""
-    floor, ceiling = values[kept][:1], values[kept][-1:]
-    if kept.start > 0 and not recurs[0]:
-        floor = np.minimum(floor, just_above(midpoint(values[kept.start - 1 : kept.start], floor)))
-    if kept.stop < len(values) and not recurs[-1]:
-        ceiling = midpoint(ceiling, values[kept.stop : kept.stop + 1])
-    return floor, ceiling
-
-
 def _extents(values: Numbers, starts: NDArray[np.intp], floor: Numbers, ceiling: Numbers) -> tuple[Numbers, Numbers]:
     """Stretches meet halfway between their values, except across a gap that is many times their own spacing."""
     stops = np.r_[starts[1:], len(values)]
@@ -88,15 +78,11 @@ def _steps(values: Numbers, levels: NDArray[np.int8]) -> dict[int, tuple[int, in
     """
     occurring = np.unique(levels[levels != UNROUNDED]).tolist()
     own = {level: (step_of(level)[0], 0, step_of(level)[1]) for level in occurring}
-    if len(values) < 16 or levels.min() == UNROUNDED:
+    if len(values) < 16 or not (step := shared_step(values)):
         return own
-    places = step_of(occurring[0])[1]
-    if np.abs(values.astype(np.float64)).max() * 10.0**places >= (2.0**53 if values.dtype.kind == "f" else 2.0**62):
-        return own
-    ticks = np.rint(values * 10.0**places).astype(np.int64) if values.dtype.kind == "f" else values
-    shared = int(np.gcd.reduce(np.diff(ticks)))
-    if offset := int(ticks[0] % shared):
-        return {occurring[0]: (shared, offset, places)}
+    shared, offset, places = step
+    if offset:
+        return {occurring[0]: step}
     strides = {level: lcm(shared, step * 10 ** (places - digits)) for level, (step, _, digits) in own.items()}
     return {level: (stride, 0, places) for level, stride in strides.items() if stride < 2**62}
 

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
 
 from qtd_ray.table import arrays
-from qtd_ray.table.config import MOST_COLUMNS, CodecConfig, most_distinct, suggestion
+from qtd_ray.table.combinations import tally_combinations
+from qtd_ray.table.config import DEFAULTS, KINDS, MOST_COLUMNS, CodecConfig, most_distinct, suggestion
+from qtd_ray.table.order import ascending, common_type, measure_order
 from qtd_ray.table.sketch import Sketch
 from qtd_ray.table.tally import Tally
+from qtd_ray.table.temporal import day_and_time
+from qtd_ray.table.ties import Matches
+from qtd_ray.table.vector import elements, lengths
 
 Key = tuple[Any, ...]
 
@@ -26,7 +32,7 @@ class TableStats:
     Attributes:
         schema: The table's schema, without metadata.
         rows: How many rows were seen.
-        parts: Sketches and tallies by what they describe: ``(name,)`` for a column's values.
+        parts: Sketches and tallies by what they describe, such as ``("value", name)``. Each has a `merge`.
     """
 
     schema: pa.Schema
@@ -34,7 +40,7 @@ class TableStats:
     parts: Mapping[Key, Any]
 
     @classmethod
-    def of(cls, table: pa.Table, config: CodecConfig = CodecConfig()) -> TableStats:  # noqa: B008
+    def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
         """The statistics of one piece of a table.
 
         Raises:
@@ -42,9 +48,22 @@ class TableStats:
         """
         schema = pa.schema([each.remove_metadata() for each in table.schema])
         _check(schema, config)
-        cap, parts = most_distinct(len(schema)), {}
-        for name, column in zip(schema.names, table.columns, strict=True):
-            parts.update(_measure(name, arrays.plain(column, name, arrays.plain_type(column.type)), cap))
+        cap = most_distinct(len(schema))
+        parts: dict[Key, Any] = {}
+        plain = {
+            name: arrays.plain(column, name, arrays.plain_type(column.type))
+            for name, column in zip(schema.names, table.columns, strict=True)
+        }
+        for (name, array), column in zip(plain.items(), table.columns, strict=True):
+            parts.update(_measure(name, array, cap))
+            if pa.types.is_dictionary(column.type) and column.type.ordered:
+                parts["rank", name] = _Ranks.of(column, cap)
+        for names in config.combinations:
+            parts["seen", names] = tally_combinations([plain[name] for name in names], 2 * cap)
+        for rules in config.orders:
+            parts.update(measure_order(rules, plain, common_type(rules, schema), cap))
+        if config.ties:
+            parts["matches",] = Matches.of({name: each for name, each in plain.items() if arrays.is_ordered(each.type)})
         return cls(schema, table.num_rows, parts)
 
     def merge(self, other: TableStats) -> TableStats:
@@ -59,24 +78,85 @@ class TableStats:
         return TableStats(schema, self.rows + other.rows, {**self.parts, **other.parts, **both})
 
 
+@dataclass(frozen=True)
+class _Ranks:
+    """Where each value stands in the dictionary of an ordered categorical."""
+
+    rank: Mapping[Any, int]
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray, cap: int) -> _Ranks:
+        orders = (chunk.dictionary[:cap].to_pylist() for chunk in column.chunks)
+        return reduce(cls.merge, (cls({value: i for i, value in enumerate(order)}) for order in orders), cls({}))
+
+    def merge(self, other: _Ranks) -> _Ranks:
+        return _Ranks({key: max(self.rank.get(key, 0), other.rank.get(key, 0)) for key in {*self.rank, *other.rank}})
+
+
 def _measure(name: str, array: pa.Array, cap: int) -> Iterator[tuple[Key, Any]]:
     if arrays.is_text(array.type):
-        yield (name,), Tally.of(array.drop_null().cast(pa.large_string()), 2 * cap)
+        yield ("value", name), Tally.of(array.drop_null().cast(pa.large_string()), 2 * cap)
+    elif arrays.is_list(array.type):
+        yield ("value", name), Sketch.of(sizes := lengths(array), cap)
+        length = int(sizes[0]) if len(sizes) else 0
+        check_width(length)
+        for i, (values, valid) in enumerate(zip(*elements(array, name, length), strict=True)):
+            yield ("element", name, i), Sketch.of(values[valid], min(cap, most_distinct(length)))
     elif not pa.types.is_null(array.type):
-        yield (name,), Sketch.of(arrays.to_numbers(array)[arrays.present(array)], cap)
+        yield ("value", name), Sketch.of(values := arrays.to_numbers(array)[arrays.present(array)], cap)
+        if arrays.is_moment(array.type):
+            for part, numbers in zip(("day", "time"), day_and_time(values, array.type), strict=True):
+                yield (part, name), Sketch.of(numbers, cap)
+
+
+def check_width(columns: int) -> None:
+    """Refuse a table of too many columns."""
+    if columns > MOST_COLUMNS:
+        raise ValueError(
+            f"the table has at least {columns:,} columns, counting each element of a vector, "
+            f"and the limit is {MOST_COLUMNS:,}; leave some out"
+        )
 
 
 def _check(schema: pa.Schema, config: CodecConfig) -> None:
-    if not 0 < len(schema) <= MOST_COLUMNS:
-        raise ValueError(f"the table has {len(schema):,} columns, and must have from 1 to {MOST_COLUMNS:,}")
+    if not len(schema):
+        raise ValueError("the table has no columns")
+    check_width(sum(getattr(kind, "list_size", 1) for kind in schema.types))
     for position, (name, times) in enumerate(Counter(schema.names).items(), 1):
         if not name.strip():
             raise ValueError(f"column {position} has no name; give it one")
         if times > 1:
             raise ValueError(f"{times} columns are named {name!r}; give each its own name")
         kind = arrays.plain_type(schema.field(name).type)
-        if not (arrays.is_text(kind) or arrays.is_ordered(kind) or kind in (pa.bool_(), pa.null())):
+        if not (possible := kinds_for(kind)):
             raise ValueError(f"column {name!r} holds {kind}, which is not supported; convert it or leave it out")
-    for name in config.columns:
+        if (wanted := config.columns.get(name, possible[0])) not in possible:
+            raise ValueError(
+                f"column {name!r} holds {kind}, so it cannot be a {wanted}; it can be: {', '.join(possible)}"
+            )
+    combined = [name for names in config.combinations for name in names]
+    ordered = [name for rules in config.orders for name in ascending(rules)]
+    for name in (*config.columns, *combined, *ordered):
         if name not in schema.names:
             raise ValueError(f"there is no column {name!r}; {suggestion(name, schema.names)}")
+    for name in combined:
+        if name in ordered:
+            raise ValueError(f"column {name!r} is in both a seen(...) rule and an order; keep one of the two")
+        if config.columns.get(name, "category") != "category" or arrays.is_list(schema.field(name).type):
+            raise ValueError(f"column {name!r} is in a seen(...) rule, so it must be a category")
+    for name in ordered:
+        if config.columns.get(name, "number") not in ("number", "timestamp"):
+            raise ValueError(f"column {name!r} is ordered by a rule, so it must be a number or a timestamp")
+
+
+def kinds_for(kind: pa.DataType) -> tuple[str, ...]:
+    """The kinds of column that a plain type can be, the usual one first."""
+    if arrays.is_text(kind):
+        return "category", "key", "text"
+    if arrays.is_list(kind):
+        return ("vector",) if arrays.is_number(kind.value_type) else ()
+    if arrays.is_moment(kind):
+        return "timestamp", "number", "category"
+    if arrays.is_ordered(kind):
+        return ("number", "category", "key") if arrays.is_number(kind) else ("number", "category")
+    return {pa.bool_(): ("category",), pa.null(): KINDS}.get(kind, ())
