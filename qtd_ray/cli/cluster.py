@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -129,6 +131,8 @@ def generate(
     table = impute or likelihood
     if table and ((impute and likelihood) or rows is not None or given.given or given.given_file):
         raise ValueError("--impute and --likelihood go with neither each other, --rows nor conditions")
+    # Or Ray's core prints a long and harmless error about Ray Data's own actors, on every run.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     check_apart(f"{out.partition('?')[0]}/part.parquet", table, given.given_file)
     with connect():
         synthesizer = qtd_ray.load(input_at(model), "cpu")
@@ -160,6 +164,8 @@ class _Console(Watcher):
 
     @contextmanager
     def stage(self, name: str, total: float | None = None) -> Iterator[Advance]:
+        if not sys.stderr.isatty():
+            say(f"{name}...")
         with progress(name, total) as bar:
             yield bar.update
 

@@ -1,4 +1,4 @@
-"""The group of training workers: its size, its `TorchTrainer`, and what it tells the driver while it runs."""
+"""The group of training workers: its size and its `TorchTrainer`."""
 
 from __future__ import annotations
 
@@ -8,22 +8,19 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-import ray
 import torch.distributed
-from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig, UserCallback
+from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2.api.exceptions import TrainingFailedError
-from ray.util.queue import Queue
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qtd_ray import storage
 from qtd_ray.cluster.folder import JobFolder
 from qtd_ray.cluster.resources import Share
-from qtd_ray.cluster.train_worker import Assignment, Samples, Started, Stepped
-from qtd_ray.cluster.watch import Advance, Watcher
+from qtd_ray.cluster.train_events import Events
+from qtd_ray.cluster.train_worker import Assignment, Samples
+from qtd_ray.cluster.watch import Watcher
 from qtd_ray.model import ModelConfig
 from qtd_ray.table.shards import Shards
 from qtd_ray.tracking import Run
@@ -79,14 +76,13 @@ class Group:
         watcher: Watcher,
     ) -> Samples:
         """Train from the last checkpoint in ``folder``, or from the start, and write the model to ``out``."""
-        with watcher.stage("Training", 1) as advance, _relayed(run, watcher, advance) as events:
-            assignment = Assignment(shards, model, training, out, self.checkpoint_seconds, events)
-            try:
-                with _interruptible():
-                    result = self._trainer(assignment, folder).fit().return_value
-            except TrainingFailedError as error:
-                cause = str(error).strip().splitlines()[-1]
-                raise OSError(f"training failed ({cause}); pass --resume to continue it") from error
+        assignment = Assignment(shards, model, training, out, self.checkpoint_seconds, Events())
+        try:
+            with assignment.events.relayed_to(run, watcher), _interruptible():
+                result = self._trainer(assignment, folder).fit().return_value
+        except TrainingFailedError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise OSError(f"training failed ({cause}); pass --resume to continue it") from error
         if isinstance(result, Exception):
             raise result
         return result
@@ -114,7 +110,7 @@ class Group:
                 storage_filesystem=filesystem,
                 failure_config=FailureConfig(max_failures=self.max_failures),
                 checkpoint_config=CheckpointConfig(num_to_keep=2),
-                callbacks=[_Announce(assignment.events)],
+                callbacks=[assignment.events],
             ),
         )
 
@@ -123,47 +119,6 @@ def has_checkpoint(folder: JobFolder) -> bool:
     """Whether the job in ``folder`` has anything to resume from."""
     filesystem, path = storage.resolve(storage.join(folder.location, folder.id, "checkpoint_manager_snapshot.json"))
     return bool(folder.id and filesystem.get_file_info(path).is_file)
-
-
-@dataclass
-class _Announce(UserCallback):
-    """Tells the driver of each checkpoint, once it is safely stored."""
-
-    events: Queue
-
-    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Checkpoint | None) -> None:
-        if checkpoint:
-            self.events.put(checkpoint)
-
-
-@contextmanager
-def _relayed(run: Run, watcher: Watcher, advance: Advance) -> Iterator[Queue]:
-    """A queue whose events go to ``run`` and ``watcher``. It lives beside the driver, so no lost node takes it."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    events = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
-
-    def relay() -> None:
-        for event in iter(events.get, None):
-            match event:
-                case Started(workers, device, model, step):
-                    run.log_params(asdict(model) | {"device": device})
-                    run.log(step, {"workers": workers})
-                    start = f"resuming from step {step:,}" if step else "training"
-                    watcher.notice(f"{start} with {workers} worker(s) on {device}")
-                case Stepped(step, fraction, metrics):
-                    run.log(step, metrics)
-                    advance(fraction, f"step {step:,}, held-out loss {metrics['held_out']:.2f}")
-                case Checkpoint():
-                    run.log_checkpoint(event.as_directory)
-
-    thread = threading.Thread(target=relay, daemon=True)
-    thread.start()
-    try:
-        yield events
-    finally:
-        events.put(None)
-        thread.join()
-        events.shutdown(force=True)
 
 
 @contextmanager

@@ -13,9 +13,9 @@ import pyarrow as pa
 import ray.train
 import ray.train.torch
 import torch
-from ray.util.queue import Queue
 
 from qtd_ray.cluster.resources import assigned_device
+from qtd_ray.cluster.train_events import Events, Started, Stepped
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.synthesizer import Synthesizer
 from qtd_ray.table.codec import CodecConfig
@@ -24,25 +24,6 @@ from qtd_ray.training import Corpus, Progress, TrainConfig, TrainState, train
 
 _STATE, _SIZE = "state.safetensors", "model.json"
 _REPORT_ROWS, _REPORT_BITS = 8192, 1 << 21
-
-
-@dataclass(frozen=True)
-class Started:
-    """The workers have started, or started again from the checkpoint at ``step``."""
-
-    workers: int
-    device: str
-    model: ModelConfig
-    step: int
-
-
-@dataclass(frozen=True)
-class Stepped:
-    """A `Progress` that can travel."""
-
-    step: int
-    fraction: float
-    metrics: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -61,7 +42,6 @@ class Assignment:
 
     Attributes:
         out: Where the first worker writes the model.
-        events: Takes `Started` and `Stepped` to the driver. `ray.train.report` would make every worker wait.
     """
 
     shards: Shards
@@ -69,7 +49,7 @@ class Assignment:
     training: TrainConfig
     out: str
     checkpoint_seconds: float
-    events: Queue
+    events: Events
 
     def run(self) -> Samples | Exception | None:
         """Train. Bad input is returned, since Ray Train would answer an exception by trying again."""
@@ -89,7 +69,9 @@ class Assignment:
         )
         diffusion = build(codec.layout, size, self.training.seed).to(device)
         if first:
-            self.events.put(Started(context.get_world_size(), device.type, size, state.schedule.step if state else 0))
+            self.events.put(
+                Started(state.schedule.step if state else 0, context.get_world_size(), device.type, asdict(size))
+            )
         # The buffers are constants, which DDP would send to every worker at every step.
         options = {"broadcast_buffers": False, "gradient_as_bucket_view": True}
         wrap = partial(ray.train.torch.prepare_model, move_to_device=device, parallel_strategy_kwargs=options)

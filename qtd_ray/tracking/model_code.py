@@ -3,6 +3,7 @@
 from typing import Any
 
 import mlflow
+import pandas as pd
 
 from qtd_ray.synthesizer import Synthesizer
 
@@ -10,12 +11,10 @@ from qtd_ray.synthesizer import Synthesizer
 class Sampler(mlflow.pyfunc.PythonModel):
     """Completes a frame of partial rows or, given an empty frame, draws ``params["rows"]`` new ones."""
 
-    _skip_type_hint_validation = True  # The columns are the table's own, and any of them may be left out.
-
     def load_context(self, context: Any) -> None:
         self.model = Synthesizer.load(context.artifacts["model"])
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         options = {"seed": None if params["seed"] < 0 else params["seed"], "sampler": params["sampler"]}
         if len(model_input):
             return self.model.sample(given=model_input, **options).to_pandas()

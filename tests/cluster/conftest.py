@@ -1,5 +1,6 @@
 """One real Ray cluster for all the tests here: on loopback, reporting nothing, with a home folder of its own."""
 
+import logging
 import os
 import secrets
 import socket
@@ -7,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 SWITCHES = {
@@ -100,3 +103,42 @@ def add_node(cluster):
         if node in cluster.worker_nodes:
             cluster.remove_node(node)
     cluster.wait_for_nodes()
+
+
+@pytest.fixture(scope="session")
+def bucket(cluster):
+    """The URI of a bucket on a local S3 server, which the cluster's workers reach too."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2]), verbose=False)
+    server.start()
+    boto3.client("s3").create_bucket(Bucket="tables")
+    yield "s3://tables"
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def actors(cluster):
+    """A function that lists the live actors whose class has the given text in its name."""
+    from ray.util.state import list_actors
+
+    def alive(name):
+        found = list_actors(filters=[("state", "=", "ALIVE")], detail=True, limit=1000)
+        return [actor for actor in found if name in actor.class_name]
+
+    return alive
+
+
+@pytest.fixture(scope="session")
+def loans():
+    """A table sorted by a key, with dependent columns, gaps, one-off names and one huge amount."""
+    rng, rows = np.random.default_rng(0), 12_000
+    grade = rng.integers(4, size=rows)
+    amount = np.round(np.exp(rng.normal(7 + grade / 2, 0.3)), 2)
+    amount[17] = 987654321.0
+    officer = np.array(["north", "south", "east", "west"], object)[(grade + (rng.random(rows) < 0.2)) % 4]
+    officer[:30] = [f"Zebediah-{i}" for i in range(30)]
+    columns = {"loan": np.arange(rows), "grade": np.array(list("ABCD"))[grade], "amount": amount, "officer": officer}
+    return pa.table(columns | {"age": pa.array(rng.integers(20, 40, rows) + 5 * grade, mask=rng.random(rows) < 0.1)})
