@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.table.digits import shortest
+from qtd_ray.table.numbers.digits import shortest
 
 Numbers = NDArray[Any]
 """int64 or float64."""
@@ -43,9 +43,14 @@ def is_ordered(kind: pa.DataType) -> bool:
     return is_number(kind) or is_moment(kind) or pa.types.is_time(kind) or pa.types.is_duration(kind)
 
 
+def is_wide(kind: pa.DataType) -> bool:
+    """Whether this is a decimal with more digits than int64 has. As a number, it keeps the first 15."""
+    return pa.types.is_decimal(kind) and kind.precision > 18
+
+
 def is_real(kind: pa.DataType) -> bool:
     """Whether `to_numbers` gives float64."""
-    return pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.precision > 18)
+    return pa.types.is_floating(kind) or is_wide(kind)
 
 
 def ticks_per_second(kind: pa.DataType) -> int:
@@ -72,6 +77,14 @@ def plain(column: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.Array:
         return (column if column.type == kind else column.cast(kind)).combine_chunks()
     except pa.ArrowException as error:
         raise ValueError(f"column {name!r} holds {column.type}, which does not convert to {kind}: {error}") from None
+
+
+def rounded(column: pa.ChunkedArray, kind: pa.DataType) -> tuple[pa.Array, Mask]:
+    """Numbers as the nearest that an integer type holds, and which of them that changes."""
+    array = column.cast(pa.float64(), safe=False).combine_chunks()
+    values, limits = to_numbers(array), np.iinfo(_dtype(kind))
+    whole = np.rint(values).clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(limits.dtype)
+    return from_numbers(whole, kind, present(array)), whole != values
 
 
 def view(array: pa.Array, dtype: Any, words: int = 1) -> NDArray[Any]:
@@ -107,7 +120,7 @@ def to_numbers(array: pa.Array) -> Numbers:
     kind = array.type
     if pa.types.is_boolean(kind):
         values = _bits(array, 1)
-    elif pa.types.is_decimal(kind) and is_real(kind):
+    elif is_wide(kind):
         values = view(array.cast(pa.string()).cast(pa.float64()), "f8")  # Only text converts to the nearest float.
     else:
         values = view(array, _dtype(kind), max(1, kind.byte_width // 8))
@@ -122,7 +135,7 @@ def from_numbers(values: NDArray[Any], kind: pa.DataType, valid: Mask | None = N
     """The inverse of `to_numbers`."""
     if pa.types.is_boolean(kind):
         return pa.Array.from_buffers(kind, len(values), [pack(valid), pack(values != 0)])
-    if pa.types.is_decimal(kind) and is_real(kind):
+    if is_wide(kind):
         digits = from_numbers(values, pa.float64(), valid).cast(pa.string()).cast(_WIDEST_DECIMAL, safe=False)
         return pc.round(digits, kind.scale).cast(kind)
     data = np.ascontiguousarray(values, _dtype(kind))
@@ -132,6 +145,9 @@ def from_numbers(values: NDArray[Any], kind: pa.DataType, valid: Mask | None = N
 
 
 def from_texts(texts: Sequence[str | None], kind: pa.DataType) -> pa.Array:
+    """Texts, or wide decimals written out."""
+    if is_wide(kind):
+        return from_texts(texts, pa.string()).cast(kind)
     encoded = [(text or "").encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64 if kind == pa.large_string() else np.int32)
     valid = pack(np.array([text is not None for text in texts], bool))
@@ -150,7 +166,9 @@ def where(mask: Mask, chosen: pa.Array, other: pa.Array) -> pa.Array:
 
 def index_in(array: pa.Array, levels: pa.Array) -> NDArray[np.int32]:
     """The position of each value among ``levels``, or −1. Null matches null."""
-    if not is_text(array.type) and not pa.types.is_null(array.type):
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.int32)
+    if not (is_text(array.type) or is_wide(array.type)):
         array, levels = (
             from_numbers(to_numbers(each).view(np.int64), pa.int64(), present(each)) for each in (array, levels)
         )

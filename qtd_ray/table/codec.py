@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,22 +13,23 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.table import arrays, records
-from qtd_ray.table.categorical import Category
-from qtd_ray.table.column import UNSEEN_NATS, Column, ColumnSummary
-from qtd_ray.table.combinations import Combination
+from qtd_ray.table.columns.base import UNSEEN_NATS, Column, ColumnSummary
+from qtd_ray.table.columns.categorical import Category
+from qtd_ray.table.columns.identifier import Empty, Identifier
+from qtd_ray.table.columns.numeric import Number
+from qtd_ray.table.columns.temporal import Moment
+from qtd_ray.table.columns.vector import Vector
 from qtd_ray.table.config import DEFAULTS, MOST_BITS, Below, CodecConfig
-from qtd_ray.table.draft import Draft
 from qtd_ray.table.given import Conditions, Given, obey
-from qtd_ray.table.identifier import Empty, Identifier
-from qtd_ray.table.law import Law, Runs
-from qtd_ray.table.numeric import Number
-from qtd_ray.table.order import Order
-from qtd_ray.table.plan import Plan, notices
-from qtd_ray.table.settle import settle
+from qtd_ray.table.links.combinations import Combination
+from qtd_ray.table.links.draft import Draft
+from qtd_ray.table.links.order import Order
+from qtd_ray.table.links.settle import settle
+from qtd_ray.table.links.ties import Tie, apply_ties
+from qtd_ray.table.notices import notices
+from qtd_ray.table.numbers.law import Law, Runs
+from qtd_ray.table.plan import Plan
 from qtd_ray.table.stats import TableStats
-from qtd_ray.table.temporal import Moment
-from qtd_ray.table.ties import Tie, apply_ties
-from qtd_ray.table.vector import Vector
 from qtd_ray.table.wiring import Wiring
 
 VERSION = 1
@@ -40,7 +41,7 @@ class TableCodec:
     """The encoding of one table.
 
     >>> table = pa.table({"size": [1, 2, 2, 3] * 5, "colour": ["red", "blue"] * 10})
-    >>> codec = TableCodec.from_stats(TableStats.of(table))
+    >>> codec = TableCodec.fit(table.schema, [table])
     >>> codec.layout.bits, codec.decode(codec.encode(table), np.random.default_rng(0)).equals(table)
     (3, True)
 
@@ -57,6 +58,14 @@ class TableCodec:
     gray: bool
 
     @classmethod
+    def fit(cls, schema: pa.Schema, tables: Iterable[pa.Table], config: CodecConfig = DEFAULTS) -> TableCodec:
+        """The codec for a table that comes in pieces. A fault in the schema is raised before any is read."""
+        none = TableStats.of(schema.empty_table(), config)
+        return cls.from_stats(
+            reduce(TableStats.merge, (TableStats.of(table, config) for table in tables), none), config
+        )
+
+    @classmethod
     def from_stats(cls, stats: TableStats, config: CodecConfig = DEFAULTS) -> TableCodec:
         """The codec for a table. ``config`` must be the one that the statistics were gathered with.
 
@@ -64,7 +73,10 @@ class TableCodec:
             ValueError: The table is too small or too wide, or a rule cannot hold.
         """
         plan = Plan.fit(stats, config)
-        codec = cls(stats.schema, stats.rows, tuple(notices(plan, stats, config)), plan, config.gray)
+        # NaN comes out as null, even where the schema allowed none.
+        fields = zip(stats.schema, plan.columns, strict=True)
+        schema = pa.schema([each.with_nullable(each.nullable or column.nullable) for each, column in fields])
+        codec = cls(schema, stats.rows, tuple(notices(plan, stats, config)), plan, config.gray)
         if codec.layout.bits > MOST_BITS:
             raise ValueError(
                 f"a row takes {codec.layout.bits:,} bits, and the limit is {MOST_BITS:,}; use fewer columns or bits"
@@ -87,9 +99,10 @@ class TableCodec:
 
     def locate(self, table: pa.Table) -> tuple[Cells, NDArray[np.float64]]:
         """The cells of `encode`, and for each row −ln P(values | cells), which is large if a value is unseen."""
+        table, misfits = self._whole(table)
         wiring, plain = self._wiring, self._read(table)
         cells, unseen = self._encode(plain)
-        nats = UNSEEN_NATS * unseen
+        nats = UNSEEN_NATS * (unseen + misfits)
         copied = {tie.target: cells[wiring.spans[tie].start] > 0 for tie in self.plan.ties}
         for column in self.plan.columns:
             own = cells[wiring.spans[column]]
@@ -98,6 +111,17 @@ class TableCodec:
         for order in self.plan.orders:
             nats += UNSEEN_NATS * order.broken(plain)
         return wiring.to_rows(cells).clip(0), nats
+
+    def _whole(self, table: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
+        """The table with numbers that their column's integer type cannot hold rounded, and how many each row has."""
+        kinds, misfits = {column.name: column.type for column in self.plan.columns}, np.zeros(len(table))
+        for i, each in enumerate(table.schema):
+            kind = kinds.get(each.name, each.type)
+            if pa.types.is_integer(kind) and arrays.is_number(each.type) and each.type != kind:
+                array, changed = arrays.rounded(table.column(i), kind)
+                if changed.any() or pa.types.is_floating(each.type):
+                    table, misfits = table.set_column(i, each.name, array), misfits + changed
+        return table, misfits
 
     def _read(self, table: pa.Table, names: Collection[str] | None = None) -> dict[str, pa.Array]:
         """These columns, by default all, in their plain types."""
@@ -119,7 +143,7 @@ class TableCodec:
         for combination in self.plan.combinations:
             cells[wiring.spans[combination]], seen = combination.encode(cells[wiring.first_fields(combination.names)])
             unseen += ~seen
-        for link in (*self.plan.orders, *self.plan.ties):
+        for link in self.plan.derived:
             cells[wiring.spans[link]] = wiring.encode_link(link, plain, cells)
         return cells, unseen
 
@@ -154,10 +178,11 @@ class TableCodec:
 
         Every other cell is evidence, null or not. Unseen values raise nothing, and unknown columns are ignored.
         """
-        names = [name for name in self.schema.names if name in table.column_names or name in (columns or ())]
+        supplied = {*table.column_names, *(columns or ())}
+        names = [name for name in self.schema.names if name in supplied]
         wanted = {self._wiring.column(name) for name in (names if columns is None else columns)}
         conditions = Conditions(self._wiring, len(table))
-        for name, array in self._read(table, names).items():
+        for name, array in self._read(self._whole(table)[0], names).items():
             column = self._wiring.column(name)
             conditions.observe(column, array, arrays.present(array) if column in wanted else np.ones(len(table), bool))
             if column in wanted:
@@ -197,7 +222,7 @@ class TableCodec:
 
     @cached_property
     def _linked(self) -> set[str]:
-        return {name for link in (*self.plan.orders, *self.plan.ties) for name in link.names}
+        return {name for link in self.plan.derived for name in link.names}
 
     @cached_property
     def _types(self) -> list[pa.DataType]:
@@ -205,22 +230,10 @@ class TableCodec:
 
     def describe(self) -> list[ColumnSummary]:
         """Each column. The bits of a rule or a tie count towards one of its columns, so that all add up."""
-        wiring = self._wiring
-        bits = np.zeros(len(wiring.fields), int)
-        bits[wiring.modelled] = [each.width for each in self.layout.fields]
-        linking = dict.fromkeys(self.schema.names, 0)
-        for link in (*self.plan.combinations, *self.plan.orders, *self.plan.ties):
-            linking[link.names[0]] += bits[wiring.spans[link]].sum()
-        summaries = []
-        for column, kind in zip(self.plan.columns, self._types, strict=True):
-            cells, details = sum(each.size for each in column.fields if each.size > 1) or 1, column.details()
-            if cells == 1 and details["kind"] in ("number", "category", "timestamp") and not column.withheld:
-                details["kind"] = "constant"
-            own_bits = int(bits[wiring.spans[column]].sum() + linking[column.name])
-            nullable = column.nulls > 0 or isinstance(column, Empty)
-            shared = {"cells": cells, "bits": own_bits, "withheld": column.withheld, "nullable": nullable}
-            summaries.append(ColumnSummary(column.name, str(kind), **shared, **details))
-        return summaries
+        bits = self._wiring.bits_by_column()
+        return [
+            column.summary(kind, bits[column.name]) for column, kind in zip(self.plan.columns, self._types, strict=True)
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """Lists, dicts and scalars. They hold the values that were kept, and none that was withheld."""
@@ -230,9 +243,8 @@ class TableCodec:
     def from_json(cls, record: Mapping[str, Any]) -> TableCodec:
         """The inverse of `to_json`."""
         if record.get("version") != VERSION:
-            raise ValueError(
-                f"the columns are encoded in format {record.get('version')}, and this release reads {VERSION}; upgrade qtd-ray"
-            )
+            found = record.get("version")
+            raise ValueError(f"the columns are stored in format {found}, and this release reads {VERSION}; upgrade it")
         try:
             return records.load(record["codec"], {each.__name__: each for each in (cls, *_STORED)})
         except (KeyError, TypeError, AttributeError, OSError) as error:

@@ -11,6 +11,9 @@ from math import inf, log2
 
 KINDS = ("number", "category", "timestamp", "key", "text", "vector")
 
+PLACEHOLDER = "<rare>"
+"""What withheld text comes out as."""
+
 MOST_COLUMNS = 4096
 """Each element of a vector counts as a column."""
 MOST_BITS = 32_768

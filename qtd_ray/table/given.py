@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Evidence
 from qtd_ray.table import arrays, literals
 from qtd_ray.table.arrays import Mask
-from qtd_ray.table.choice import among
-from qtd_ray.table.column import Column, Weights
-from qtd_ray.table.draft import Allowed, Draft
-from qtd_ray.table.numeric import Quantity
-from qtd_ray.table.settle import unsolvable
+from qtd_ray.table.columns.base import Column, Weights
+from qtd_ray.table.columns.choice import among
+from qtd_ray.table.columns.numeric import Quantity
+from qtd_ray.table.links.draft import Allowed, Draft
+from qtd_ray.table.links.settle import unsolvable
 from qtd_ray.table.wiring import Wiring
 
 
@@ -120,7 +120,7 @@ class Conditions:
             if weights or (members != FREE).any():
                 j = wiring.spans[combination].start
                 self.cells[j], self.weights[j], _ = combination.evidence(members, weights)
-        for link in (*plan.orders, *plan.ties):
+        for link in plan.derived:
             if self.values.keys() & set(link.names):
                 table, known = zip(*map(self._known, link.names), strict=True)
                 self.cells[wiring.spans[link]] = wiring.encode_link(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from math import ceil, floor, isinf
+from math import ceil, floor, isinf, isnan
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ def to_array(values: Sequence[Any], name: str, kind: pa.DataType) -> pa.Array:
         )
     numbers = [0 if value is None else _number(value, name, kind) for value in values]
     valid = np.array([value is not None for value in values], bool)
+    if arrays.is_wide(kind):
+        try:
+            return arrays.from_texts([None if value is None else str(value).strip() for value in values], kind)
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
     if arrays.is_real(kind):
         return arrays.from_numbers(np.array(numbers, np.float64), kind, valid)
     least, most = whole_range(kind)
@@ -82,7 +87,7 @@ def _number(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
         if pa.types.is_temporal(kind):
             return _seconds(value, kind) * arrays.ticks_per_second(kind)
         rough = float(str(value))
-        if rough != rough:
+        if isnan(rough):
             raise ValueError
         if arrays.is_real(kind) or isinf(rough) or rough == 0:
             return rough

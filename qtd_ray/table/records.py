@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from qtd_ray.table.arrays import from_numbers, from_texts, is_text, present, to_numbers
+from qtd_ray.table.arrays import from_numbers, from_texts, is_text, is_wide, present, to_numbers
 
 
 def dump(value: Any) -> Any:
@@ -26,8 +26,8 @@ def dump(value: Any) -> Any:
     if isinstance(value, pa.DataType):
         return dump(pa.schema([("", value)])) | {"is": "type"}
     if isinstance(value, pa.Array):
-        if is_text(value.type):
-            return {"is": "texts", "type": dump(value.type), "values": value.to_pylist()}
+        if is_text(value.type) or is_wide(value.type):
+            return {"is": "texts", "type": dump(value.type), "values": value.cast(pa.string()).to_pylist()}
         values, valid = dump(to_numbers(value)), dump(present(value))
         return {"is": "array", "type": dump(value.type), "values": values, "valid": valid}
     return value.item() if isinstance(value, np.generic) else value
@@ -48,5 +48,5 @@ def load(record: Any, classes: Mapping[str, type]) -> Any:
         case {"is": "array", "type": kind, "values": values, "valid": valid}:
             return from_numbers(load(values, classes), load(kind, classes), load(valid, classes))
         case {"is": name, **members}:
-            return classes[name](**{key: load(member, classes) for key, member in members.items()})
+            return classes[name](**{str(key): load(member, classes) for key, member in members.items()})
     return record

@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from qtd_ray.table import arrays
-from qtd_ray.table.combinations import tally_combinations
+from qtd_ray.table.columns.temporal import day_and_time
+from qtd_ray.table.columns.vector import elements, lengths
 from qtd_ray.table.config import DEFAULTS, KINDS, MOST_COLUMNS, CodecConfig, most_distinct, suggestion
-from qtd_ray.table.order import ascending, common_type, measure_order
-from qtd_ray.table.sketch import Sketch
-from qtd_ray.table.tally import Tally
-from qtd_ray.table.temporal import day_and_time
-from qtd_ray.table.ties import Matches
-from qtd_ray.table.vector import elements, lengths
+from qtd_ray.table.links.combinations import tally_combinations
+from qtd_ray.table.links.order import ascending, common_type, measure_order
+from qtd_ray.table.links.ties import Matches
+from qtd_ray.table.numbers.sketch import Sketch
+from qtd_ray.table.numbers.tally import Tally
 
 Key = tuple[Any, ...]
 
@@ -47,7 +47,8 @@ class TableStats:
             ValueError: The table has a column that cannot be encoded, or lacks one that ``config`` names.
         """
         schema = pa.schema([each.remove_metadata() for each in table.schema])
-        _check(schema, config)
+        _check_columns(schema, config)
+        _check_rules(schema, config)
         cap = most_distinct(len(schema))
         parts: dict[Key, Any] = {}
         plain = {
@@ -104,6 +105,8 @@ def _measure(name: str, array: pa.Array, cap: int) -> Iterator[tuple[Key, Any]]:
             yield ("element", name, i), Sketch.of(values[valid], min(cap, most_distinct(length)))
     elif not pa.types.is_null(array.type):
         yield ("value", name), Sketch.of(values := arrays.to_numbers(array)[arrays.present(array)], cap)
+        if arrays.is_wide(array.type):
+            yield ("digits", name), Tally.of(array.drop_null().cast(pa.large_string()), cap)
         if arrays.is_moment(array.type):
             for part, numbers in zip(("day", "time"), day_and_time(values, array.type), strict=True):
                 yield (part, name), Sketch.of(numbers, cap)
@@ -118,7 +121,7 @@ def check_width(columns: int) -> None:
         )
 
 
-def _check(schema: pa.Schema, config: CodecConfig) -> None:
+def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
     if not len(schema):
         raise ValueError("the table has no columns")
     check_width(sum(getattr(kind, "list_size", 1) for kind in schema.types))
@@ -131,18 +134,21 @@ def _check(schema: pa.Schema, config: CodecConfig) -> None:
         if not (possible := kinds_for(kind)):
             raise ValueError(f"column {name!r} holds {kind}, which is not supported; convert it or leave it out")
         if (wanted := config.columns.get(name, possible[0])) not in possible:
-            raise ValueError(
-                f"column {name!r} holds {kind}, so it cannot be a {wanted}; it can be: {', '.join(possible)}"
-            )
+            choices = ", ".join(possible)
+            raise ValueError(f"column {name!r} holds {kind}, so its kind cannot be {wanted}; choose from {choices}")
+
+
+def _check_rules(schema: pa.Schema, config: CodecConfig) -> None:
     combined = [name for names in config.combinations for name in names]
     ordered = [name for rules in config.orders for name in ascending(rules)]
     for name in (*config.columns, *combined, *ordered):
         if name not in schema.names:
             raise ValueError(f"there is no column {name!r}; {suggestion(name, schema.names)}")
     for name in combined:
+        kind = schema.field(name).type
         if name in ordered:
             raise ValueError(f"column {name!r} is in both a seen(...) rule and an order; keep one of the two")
-        if config.columns.get(name, "category") != "category" or arrays.is_list(schema.field(name).type):
+        if config.columns.get(name, "category") != "category" or arrays.is_list(kind) or pa.types.is_null(kind):
             raise ValueError(f"column {name!r} is in a seen(...) rule, so it must be a category")
     for name in ordered:
         if config.columns.get(name, "number") not in ("number", "timestamp"):

@@ -16,12 +16,12 @@ import pyarrow as pa
 
 from qtd_ray.bits import BitLayout, Cells
 from qtd_ray.table.arrays import Mask
-from qtd_ray.table.column import Column
+from qtd_ray.table.columns.base import Column
+from qtd_ray.table.columns.numeric import Quantity
 from qtd_ray.table.config import suggestion
-from qtd_ray.table.numeric import Quantity
-from qtd_ray.table.order import Order
+from qtd_ray.table.links.order import Order
+from qtd_ray.table.links.ties import Tie
 from qtd_ray.table.plan import Plan
-from qtd_ray.table.ties import Tie
 
 
 class Wiring:
@@ -35,7 +35,7 @@ class Wiring:
 
     def __init__(self, plan: Plan, gray: bool) -> None:
         self.plan, self._columns = plan, {column.name: column for column in plan.columns}
-        owners: tuple[Any, ...] = (*plan.columns, *plan.combinations, *plan.orders, *plan.ties)
+        owners: tuple[Any, ...] = (*plan.columns, *plan.combinations, *plan.derived)
         self.fields = [each for owner in owners for each in owner.fields]
         stops = accumulate(len(owner.fields) for owner in owners)
         self.spans = {owner: slice(stop - len(owner.fields), stop) for owner, stop in zip(owners, stops, strict=True)}
@@ -55,6 +55,14 @@ class Wiring:
 
     def first_fields(self, names: Iterable[str]) -> list[int]:
         return [self.spans[self._columns[name]].start for name in names]
+
+    def bits_by_column(self) -> dict[str, int]:
+        """The bits of a row. Those of a link go to its first column."""
+        widths, bits = np.zeros(len(self.fields), int), dict.fromkeys(self._columns, 0)
+        widths[self.modelled] = [each.width for each in self.layout.fields]
+        for owner, span in self.spans.items():
+            bits[owner.name if isinstance(owner, Column) else owner.names[0]] += int(widths[span].sum())
+        return bits
 
     def encode_link(
         self, link: Order | Tie, table: Mapping[str, pa.Array], cells: Cells, known: Mapping[str, Mask] | None = None

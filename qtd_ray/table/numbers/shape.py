@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.cells import cuts_at, just_above, just_below, midpoint, outer_limits, quantile_cuts, tidy
-from qtd_ray.table.digits import UNROUNDED, roundness, shared_step, step_of
-from qtd_ray.table.law import Law, Runs
-from qtd_ray.table.sketch import Points
+from qtd_ray.table.numbers.cells import cuts_at, just_above, just_below, midpoint, outer_limits, quantile_cuts, tidy
+from qtd_ray.table.numbers.digits import UNROUNDED, roundness, shared_step, step_of
+from qtd_ray.table.numbers.law import Law, Runs
+from qtd_ray.table.numbers.sketch import Points
 
 MOST_RECURRING = 4096
 STRETCHES_PER_CELL = 4

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays, literals
-from qtd_ray.table.choice import among
-from qtd_ray.table.column import UNSEEN_NATS, Column, Decoder, Weights, field_of
-from qtd_ray.table.config import MOST_LEVELS, suggestion
-from qtd_ray.table.tally import Counts, Tally, Values, select
-
-PLACEHOLDER = "<rare>"
+from qtd_ray.table.columns.base import UNSEEN_NATS, Column, Decoder, Weights, field_of
+from qtd_ray.table.columns.choice import among
+from qtd_ray.table.config import MOST_LEVELS, PLACEHOLDER, suggestion
+from qtd_ray.table.numbers.tally import Counts, Tally, Values, select
 
 
 def frequent_levels(tally: Tally, min_count: int) -> tuple[Values, Counts]:
@@ -52,7 +50,7 @@ class Category(Column):
         if arrays.is_text(kind):
             real = np.flatnonzero(arrays.index_in(values, arrays.from_texts([PLACEHOLDER], values.type)))
             levels, counts = select(values, real).cast(kind), counts[real]
-        elif len(levels := arrays.from_numbers(values, kind)) == 0:
+        elif len(levels := values.cast(kind) if arrays.is_wide(kind) else arrays.from_numbers(values, kind)) == 0:
             raise ValueError(f"column {name!r} has no value in {min_count} rows or more, so it cannot be a category")
         # Estimated counts may add up to all the rows, though some values have no cell.
         withheld = max(tally.rows - int(counts.sum()), not tally.exact)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays
-from qtd_ray.table.column import UNSEEN_NATS, Column, field_of
-from qtd_ray.table.numeric import Number
+from qtd_ray.table.columns.base import UNSEEN_NATS, Column, field_of
+from qtd_ray.table.columns.numeric import Number
 
 
 def lengths(array: pa.Array) -> NDArray[np.int64]:

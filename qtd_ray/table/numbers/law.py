@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Numbers
-from qtd_ray.table.picker import Picker
+from qtd_ray.table.numbers.picker import Picker
 
 CONTINUUM = 2**40
 

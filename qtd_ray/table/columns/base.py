@@ -89,6 +89,25 @@ class Column(ABC):
     def details(self) -> dict[str, Any]:
         """The kind, and whatever else of a `ColumnSummary` depends on it."""
 
+    @property
+    def nullable(self) -> bool:
+        """Whether null can be drawn."""
+        return self.nulls > 0
+
+    def summary(self, kind: pa.DataType, bits: int) -> ColumnSummary:
+        """For a column of this full type, which takes so many bits of a row."""
+        cells, details = sum(each.size for each in self.fields if each.size > 1) or 1, self.details()
+        if (
+            cells == 1
+            and not self.withheld
+            and details.get("min") == details.get("max")
+            and details["kind"] != "vector"
+        ):
+            details["kind"] = "constant"
+        return ColumnSummary(
+            self.name, str(kind), cells=cells, bits=bits, withheld=self.withheld, nullable=self.nullable, **details
+        )
+
     def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
         """−ln P(value | its cells), for the rows that `encode` found a cell for."""
         return np.zeros(len(array))
@@ -99,7 +118,7 @@ class Column(ABC):
 
     def between(self, low: Any, high: Any) -> tuple[Decoder, Weights]:
         """The part of the column in [low, high], as numbers of `to_numbers`, and the evidence that this is."""
-        raise ValueError(f"column {self.name!r} is a {self.details()['kind']}, which has no ranges; give its values")
+        raise ValueError(f"column {self.name!r} takes no range, as its kind is {self.details()['kind']}; give values")
 
     def filled(self) -> Weights:
         """The evidence that the value is not null."""

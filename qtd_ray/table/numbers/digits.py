@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 UNROUNDED = -128
 """The roundness of a float that uses all its digits."""
 
-_POWERS = 10.0 ** np.arange(23)  # All the powers of ten that a float64 holds exactly.
+_POWERS = np.array([float(10**n) for n in range(23)])  # All the powers of ten that a float64 holds exactly.
 
 
 def scale_for(values: NDArray[Any], digits: int) -> NDArray[np.float64]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.column import Decoder
-from qtd_ray.table.numeric import Quantity
+from qtd_ray.table.columns.base import Decoder
+from qtd_ray.table.columns.numeric import Quantity
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.column import field_of
-from qtd_ray.table.draft import Draft
-from qtd_ray.table.numeric import Quantity
-from qtd_ray.table.tally import Counts, Tally, hashes
+from qtd_ray.table.columns.base import field_of
+from qtd_ray.table.columns.numeric import Quantity
+from qtd_ray.table.links.draft import Draft
+from qtd_ray.table.numbers.tally import Counts, Tally, hashes
 
 MOST_SOURCES = 3
 LEAST_SHARE = 0.01
@@ -57,9 +57,8 @@ class Matches:
         return cls(pairs)
 
     def merge(self, other: Matches) -> Matches:
-        return Matches(
-            {pair: self.pairs.get(pair, 0) + other.pairs.get(pair, 0) for pair in {*self.pairs, *other.pairs}}
-        )
+        both = {pair: counts + other.pairs[pair] for pair, counts in self.pairs.items() if pair in other.pairs}
+        return Matches({**self.pairs, **other.pairs, **both})
 
     def ties(self, columns: Mapping[str, Quantity], tallies: Mapping[str, Tally], rows: int) -> Iterator[Tie]:
         """The columns that equal an earlier one in many rows, and far more often than chance would have it."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Numbers
-from qtd_ray.table.sketch import Points
+from qtd_ray.table.numbers.sketch import Points
 
 TAIL_STRETCH = 1.5
 """Edges lie at the quantiles Φ(k·Φ⁻¹(j/K)) with this k, so that cells are finer in the tails."""

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays
-from qtd_ray.table.categorical import Category, frequent_levels
-from qtd_ray.table.column import field_of
-from qtd_ray.table.tally import Counts, Tally, count
+from qtd_ray.table.columns.base import field_of
+from qtd_ray.table.columns.categorical import Category, frequent_levels
+from qtd_ray.table.numbers.tally import Counts, Tally, count
 
 
 def tally_combinations(columns: Sequence[pa.Array], cap: int) -> Tally:
@@ -36,8 +36,8 @@ def _distinct(codes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 def _to_python(array: pa.Array) -> list[Any]:
-    if arrays.is_text(array.type) or pa.types.is_null(array.type):
-        return array.to_pylist()
+    if arrays.is_text(array.type) or arrays.is_wide(array.type):
+        return array.cast(pa.string()).to_pylist()
     pairs = zip(arrays.to_numbers(array).tolist(), arrays.present(array), strict=True)
     return [value if valid else None for value, valid in pairs]
 
@@ -45,7 +45,9 @@ def _to_python(array: pa.Array) -> list[Any]:
 def _member(name: str, kind: pa.DataType, values: Sequence[Any], counts: Counts, cap: int) -> tuple[Category, Cells]:
     """One column of the kept combinations as a category, and its cell in each."""
     valid = np.array([value is not None for value in values])
-    if arrays.is_text(kind):
+    if not valid.any():
+        raise ValueError(f"column {name!r} is null in every combination that recurs; leave it out of seen(...)")
+    if arrays.is_text(kind) or arrays.is_wide(kind):
         array = arrays.from_texts(values, kind)
         present = array.drop_null().cast(pa.large_string())
     else:
@@ -74,7 +76,7 @@ class Combination:
 
     @classmethod
     def fit(
-        cls, names: tuple[str, ...], kinds: Sequence[pa.DataType], tally: Tally, min_count: int
+        cls, names: tuple[str, ...], schema: pa.Schema, tally: Tally, min_count: int
     ) -> tuple[Combination, list[Category]]:
         """The shared field, and the columns."""
         keys, counts = frequent_levels(tally, min_count)
@@ -84,6 +86,7 @@ class Combination:
                 "name fewer columns, or lower min_count"
             )
         values = zip(*map(json.loads, keys.to_pylist()), strict=True)
+        kinds = (arrays.plain_type(schema.field(name).type) for name in names)
         members = [_member(*each, counts, tally.cap) for each in zip(names, kinds, values, strict=True)]
         table = np.array([cells for _, cells in members], np.int64)
         return cls(names, table, counts, max(tally.rows - int(counts.sum()), 0)), [column for column, _ in members]

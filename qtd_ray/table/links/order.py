@@ -18,10 +18,10 @@ import pyarrow as pa
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
+from qtd_ray.table.columns.numeric import Number
 from qtd_ray.table.config import Below, CodecConfig
-from qtd_ray.table.digits import UNROUNDED, roundness, scale_for, shared_step
-from qtd_ray.table.numeric import Number
-from qtd_ray.table.sketch import Sketch
+from qtd_ray.table.numbers.digits import UNROUNDED, roundness, scale_for, shared_step
+from qtd_ray.table.numbers.sketch import Sketch
 
 
 def ascending(rules: Sequence[Below]) -> tuple[str, ...]:

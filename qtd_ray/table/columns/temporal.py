@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.cells import outer_limits, retained
-from qtd_ray.table.column import Weights, field_of
+from qtd_ray.table.columns.base import Weights, field_of
+from qtd_ray.table.columns.numeric import Number, Quantity
 from qtd_ray.table.config import CodecConfig
-from qtd_ray.table.law import Law, Runs
-from qtd_ray.table.numeric import Number, Quantity
-from qtd_ray.table.sketch import Sketch
+from qtd_ray.table.numbers.cells import outer_limits, retained
+from qtd_ray.table.numbers.law import Law, Runs
+from qtd_ray.table.numbers.sketch import Sketch
 
 
 def day_and_time(instants: Numbers, kind: pa.DataType) -> tuple[Numbers, Numbers]:
@@ -103,7 +103,7 @@ class Moment(Quantity):
         time = time if time.law.cells > 1 else replace(time, nulls=0)
         low, high = (int(limit[0]) for limit in outer_limits(instants, kept, config.min_count))
         withheld = round(instants.weights.sum() - instants[kept].weights.sum())
-        whole = cls(name, kind, day.nulls, withheld, day, weekdays, time, low, high)
+        whole = cls(name, kind, day.nulls, withheld, day, weekdays.astype(float), time, low, high)
         if not (parts := whole._parts):
             return None
         ends = np.array([[(days.law.bounds[end], times.bounds[end]) for end in (0, 1)] for times, days in parts])

@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.cells import just_above, just_below
-from qtd_ray.table.draft import Draft
-from qtd_ray.table.law import Runs
-from qtd_ray.table.numeric import Number
-from qtd_ray.table.order import Order, convert, difference
+from qtd_ray.table.columns.numeric import Number
+from qtd_ray.table.links.draft import Draft
+from qtd_ray.table.links.order import Order, convert, difference
+from qtd_ray.table.numbers.cells import just_above, just_below
+from qtd_ray.table.numbers.law import Runs
 
 Rows = NDArray[np.intp]
 
@@ -189,7 +189,7 @@ def settle(order: Order, drafts: Mapping[str, Draft], gap_cells: Cells, rng: np.
 
 
 def unsolvable(order: Order, drafts: Mapping[str, Draft], in_range: bool) -> Mask:
-    """The rows whose fixed values and conditions contradict ``order``; if ``in_range``, also within the data's range."""
+    """The rows whose fixed values and conditions contradict ``order``; if ``in_range``, or the training range."""
     puzzle = _Puzzle(order, drafts)
     low, high = puzzle.bounds(np.arange(puzzle.values.shape[1]), puzzle.usual if in_range else puzzle.utmost)
     crossed = [

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells
 from qtd_ray.table import arrays
-from qtd_ray.table.column import Column, Weights
-from qtd_ray.table.picker import Picker
+from qtd_ray.table.columns.base import Column, Weights
+from qtd_ray.table.numbers.picker import Picker
 
 
 def among(column: Column, options: pa.Array) -> tuple[Choice, Weights]:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays, literals
 from qtd_ray.table.arrays import Mask, Numbers
-from qtd_ray.table.cells import choose_cuts, edges_at, just_below, retained
-from qtd_ray.table.column import UNSEEN_NATS, Column, Weights, field_of
+from qtd_ray.table.columns.base import UNSEEN_NATS, Column, Weights, field_of
 from qtd_ray.table.config import CodecConfig
-from qtd_ray.table.law import Law, Runs
-from qtd_ray.table.shape import fit_law
-from qtd_ray.table.sketch import Points, Sketch
+from qtd_ray.table.numbers.cells import choose_cuts, edges_at, just_below, retained
+from qtd_ray.table.numbers.law import Law, Runs
+from qtd_ray.table.numbers.shape import fit_law
+from qtd_ray.table.numbers.sketch import Points, Sketch
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,8 @@ class Quantity(Column):
         for row in np.flatnonzero(wrong & arrays.present(array)):
             hint = self._extent()
             if self.listed:
-                hint = f"the nearest is {self._shown(self.spikes[[np.abs(self.spikes / 2 - values[row] / 2).argmin()]])[0]}"
+                nearest = np.abs(self.spikes / 2 - values[row] / 2).argmin()
+                hint = f"the nearest is {self._shown(self.spikes)[nearest]}"
             yield f"has no value {literals.to_json(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
@@ -120,7 +121,7 @@ class Number(Quantity):
         else:
             edges = edges_at(inside.values, choose_cuts(inside, cells, config.min_count))
             law = fit_law(points, kept, edges, config.min_count)
-        counts = np.bincount(edges.searchsorted(points.values, "right"), points.weights, law.cells)
+        counts = np.bincount(edges.searchsorted(points.values, "right"), points.weights, law.cells).astype(float)
         np.add.at(counts, [0, -1], sketch.infinite)
         low, high = (-half, half) if half else inside.values[[0, -1]]
         beyond = points.weights[(points.values < low) | (points.values > high)].sum() + sketch.infinite.sum()
@@ -201,7 +202,7 @@ def _uniform(points: Points, kept: slice, cells: int, half: float | None, kind: 
     else:
         least, most = literals.whole_range(kind) if half else (low, high)
         low, high = max(int(low), least, -(2**63)), min(int(high), most, 2**63 - 1)
-        span = high - low + 1
+        span = int(high - low) + 1
         edges = np.array([low + span * j // min(cells, span) for j in range(1, min(cells, span))], np.int64)
         runs = Runs.lattice(np.r_[low, edges], np.r_[just_below(edges), high], 1)
     rows = np.bincount(edges.searchsorted(points.values, "right"), points.weights, len(edges) + 1)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Numbers
-from qtd_ray.table.digits import roundness
-from qtd_ray.table.tally import Counts, Tally, count
+from qtd_ray.table.numbers.digits import roundness
+from qtd_ray.table.numbers.tally import Counts, Tally, count
 
 
 @dataclass(frozen=True, eq=False)

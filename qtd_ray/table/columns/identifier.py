@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.table import arrays, literals
-from qtd_ray.table.categorical import frequent_levels
-from qtd_ray.table.column import Column, field_of
-from qtd_ray.table.sketch import Sketch
-from qtd_ray.table.tally import Tally
+from qtd_ray.table.columns.base import Column, field_of
+from qtd_ray.table.columns.categorical import frequent_levels
+from qtd_ray.table.numbers.sketch import Sketch
+from qtd_ray.table.numbers.tally import Tally
 
 
 def is_serial(sketch: Sketch) -> bool:
@@ -83,7 +83,11 @@ class Identifier(Column):
 
 def _largest(kind: pa.DataType) -> int:
     if arrays.is_real(kind):
-        return {16: 2**11, 32: 2**24}.get(kind.bit_width, 2**53)
+        return (
+            {16: 2**11, 32: 2**24}.get(kind.bit_width, 2**53)
+            if pa.types.is_floating(kind)
+            else 10 ** min(15, kind.precision - kind.scale) - 1
+        )
     return min(literals.whole_range(kind)[1], 2**63 - 1)
 
 
@@ -94,6 +98,10 @@ class Empty(Column):
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         return (Field(np.ones(1)),)
+
+    @property
+    def nullable(self) -> bool:
+        return True
 
     def encode(self, array: pa.Array) -> Cells:
         return np.where(arrays.present(array), FREE, 0).astype(np.int32)[None]

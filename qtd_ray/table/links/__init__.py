@@ -1,0 +1,1 @@
+"""What holds between columns and cells alone cannot say: rules, and exact ties."""

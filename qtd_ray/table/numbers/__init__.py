@@ -1,0 +1,1 @@
+"""The distribution of one column of numbers: measured, cut into cells, and drawn from."""
