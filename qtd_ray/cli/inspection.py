@@ -49,7 +49,7 @@ def _print_table(codec: TableCodec) -> None:
 
     numbers = (Column(name, justify="right") for name in ("cells", "bits"))
     table = Table(
-        Column("column", overflow="fold"), "type", "kind", *numbers, "values", "withheld", box=None, pad_edge=False
+        Column("column", overflow="fold"), "type", "kind", *numbers, "values", "rows withheld", box=None, pad_edge=False
     )
     for column in codec.describe():
         if column.categories:

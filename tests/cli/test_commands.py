@@ -126,7 +126,7 @@ def test_impute_fills_gaps_and_passes_other_columns_through(run):
 
 
 def test_likelihood_ranks_a_strange_row_last(run):
-    Path("new.csv").write_text("id,age,zip,income,debt\na,33,02116,>50K,50\nb,330,99999,none,0.5\n")
+    Path("new.csv").write_text("id,age,zip,income,debt\na,33,02116,>50K,50\nb,330,99999,none,75\n")
     usual, strange = run("likelihood loans.qtd new.csv --seed 0").rows
     assert float(strange["nll_bound"]) > float(usual["nll_bound"]) > 0 and strange["id"] == "b"
 
