@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from qtd_ray.cluster.serve.batcher import Work
 from qtd_ray.cluster.serve.bodies import ImputeBody, LikelihoodBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
+from qtd_ray.diffusion import SampleConfig
 from qtd_ray.synthesizer import Request, Synthesizer
 
 DEFAULT_ROWS = 100
@@ -42,20 +44,26 @@ class Planner:
         given = body.given
         rows = body.rows or (len(given) if isinstance(given, pa.Table) else DEFAULT_ROWS)
         request = Request(rows, given, body.seed, body.config)
-        self._check_cost([request])
+        self._check_cost(rows, body.config)
         if given is not None:
             self.model.codec.condition(given, rows if isinstance(given, pa.Table) else 1)
-        return self._cut([request])
+        return self._cut(request)
 
     def impute(self, body: ImputeBody) -> Plan:
         """The client's rows with their gaps filled."""
         _at_most("draws", body.draws, self.limits.draws)
-        requests = self.model.imputation(
-            body.rows, columns=body.columns, draws=body.draws, seed=body.seed, config=body.config
-        )
-        self._check_cost(requests)
-        self.model.codec.gaps(requests[0].given, requests[0].fill)
-        return self._cut(requests)
+        request = self.model.imputation(body.rows, columns=body.columns, seed=body.seed, config=body.config)
+        self._check_cost(body.draws * request.rows, body.config)
+        self.model.codec.gaps(request.given, request.fill)
+        if body.draws == 1:
+            return self._cut(request)
+        draws = (self._cut(replace(request, first_row=k * request.rows)) for k in range(body.draws))
+        return Plan([partial(self._numbered, piece, k) for k, draw in enumerate(draws) for piece in draw.pieces], True)
+
+    def _numbered(self, piece: Any, draw: int) -> pa.Table:
+        if "draw" in piece.given.column_names:
+            raise ValueError("the table already has a column 'draw', which several draws need; rename it")
+        return self.model.generate([piece])[0].append_column("draw", pa.repeat(draw, piece.rows))
 
     def likelihood(self, body: LikelihoodBody) -> Plan:
         """A bound for each of the client's rows."""
@@ -67,19 +75,17 @@ class Planner:
         starts = range(0, max(len(table), 1), size)
         return Plan([partial(score, table.slice(at, size), first_row=at) for at in starts], len(table) > SMALL_ROWS)
 
-    def _check_cost(self, requests: Sequence[Request]) -> None:
-        config, rows = requests[0].config, sum(request.rows for request in requests)
+    def _check_cost(self, rows: int, config: SampleConfig) -> None:
         _at_most("rows", rows, self.limits.rows)
         _at_most("steps", config.steps or 0, self.limits.steps)
         if config.sampler in SLOW_SAMPLERS:
             _at_most(f"rows from the sampler {config.sampler!r}", rows, SLOW_ROWS)
 
-    def _cut(self, requests: Sequence[Request]) -> Plan:
-        seed, sampler = requests[0].seed, requests[0].config.sampler
+    def _cut(self, request: Request) -> Plan:
+        sampler = request.config.sampler
         # Only whole blocks repeat `Synthesizer.sample`. Without a seed, shorter turns keep others waiting less.
-        size = self.model.block_rows // (1 if seed is not None or sampler == "fast" else 2)
-        pieces = [piece for request in requests for piece in request.split(size)]
-        return Plan(pieces, len(pieces) > 1 or pieces[0].rows > SMALL_ROWS or sampler in SLOW_SAMPLERS)
+        size = self.model.block_rows // (1 if request.seed is not None or sampler == "fast" else 2)
+        return Plan(list(request.split(size)), request.rows > min(size, SMALL_ROWS) or sampler in SLOW_SAMPLERS)
 
 
 def _at_most(what: str, asked: int, limit: int) -> None:
