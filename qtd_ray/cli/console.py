@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
+
+Part = TypeVar("Part", bound=Sized)
 
 _LOG_SECONDS = 10.0
 
@@ -42,6 +44,12 @@ class Bar:
     def advance(self, amount: float) -> None:
         """Add to the amount done."""
         self.update(self._done + amount)
+
+    def counting(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Pass parts through, advancing by the length of each."""
+        for part in parts:
+            self.advance(len(part))
+            yield part
 
     def update(self, done: float, note: str = "") -> None:
         """Set the amount done, and a remark to show beside it."""

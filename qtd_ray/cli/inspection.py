@@ -25,16 +25,11 @@ def inspect(
 ) -> None:
     """Show each column's kind, cells and bits, and what is withheld."""
     from qtd_ray.table.codec import TableCodec
-    from qtd_ray.table.stats import TableStats
 
     config = codec.build()
     source = read.open(data)
-    stats = TableStats.of(source.schema.empty_table(), config)
     with progress("Counting") as bar:
-        for part in source:
-            stats = stats.merge(TableStats.of(part, config))
-            bar.advance(len(part))
-    table_codec = TableCodec.from_stats(stats, config)
+        table_codec = TableCodec.fit(source.schema, bar.counting(source), config)
     if as_json:
         columns = [dataclasses.asdict(column) for column in table_codec.describe()]
         print(json.dumps({"rows": table_codec.rows, "bits": table_codec.layout.bits, "columns": columns}, indent=2))

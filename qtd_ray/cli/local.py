@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -45,7 +45,7 @@ def fit(
 
     check_apart(out, data)
     check_writable(out)
-    configs = {"codec": codec.build(), "model": model.build(), "training": training.build()}
+    configs: dict[str, Any] = {"codec": codec.build(), "model": model.build(), "training": training.build()}
     source = read.open(data)
     with training_progress() as on_progress:
         fitted = qtd_ray.Synthesizer.fit(source, **configs, device=device, on_progress=on_progress)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from qtd_ray.cli.console import printable, progress, say
@@ -50,15 +50,9 @@ def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> N
             print("\n".join(map(printable, chunk.decode().split("\n"))), end="")
         return
     with progress(title, total=rows) as bar:
-
-        def counted() -> Iterator[pa.Table]:
-            for part in parts:
-                bar.advance(len(part))
-                yield part
-
         if out is None:
-            sys.stdout.buffer.writelines(stream_bytes(counted(), "csv"))
+            sys.stdout.buffer.writelines(stream_bytes(bar.counting(parts), "csv"))
             sys.stdout.buffer.flush()
             return
-        written = write_table(counted(), out)
+        written = write_table(bar.counting(parts), out)
     say(f"Wrote {written:,} row{'s' * (written != 1)} to {out}")
