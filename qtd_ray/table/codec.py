@@ -128,9 +128,8 @@ class TableCodec:
         plain = {}
         for column in self.plan.columns if names is None else map(self._wiring.column, names):
             if len(found := table.schema.get_all_field_indices(column.name)) != 1:
-                raise ValueError(
-                    f"the table has {len(found) or 'no'} columns named {column.name!r}; the model needs one"
-                )
+                how_many = f"{len(found)} columns" if found else "no column"
+                raise ValueError(f"the table has {how_many} named {column.name!r}, and the model needs one")
             plain[column.name] = arrays.plain(table.column(found[0]), column.name, column.type)
         return plain
 

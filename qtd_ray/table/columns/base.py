@@ -112,6 +112,11 @@ class Column(ABC):
         """−ln P(value | its cells), for the rows that `encode` found a cell for."""
         return np.zeros(len(array))
 
+    def log_chance(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
+        """ln P(value), whatever the other columns are."""
+        logs = [np.log(each.prior[own]) for each, own in zip(self.fields, cells, strict=True)]
+        return np.sum(logs, axis=0) - self.nats(array, cells)
+
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         """Why values cannot be given. Real rows hold values that were withheld, so a ``lenient`` check allows those."""
         return iter(())

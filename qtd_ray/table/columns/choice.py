@@ -18,7 +18,7 @@ def among(column: Column, options: pa.Array) -> tuple[Choice, Weights]:
     """The part of ``column`` that is one of ``options``, and the evidence that this is."""
     cells = column.encode(options).clip(0)
     priors = [each.prior for each in column.fields]
-    log_chance = sum(np.log(prior[own]) for prior, own in zip(priors, cells, strict=True)) - column.nats(options, cells)
+    log_chance = column.log_chance(options, cells)
     chance = np.exp(np.maximum(log_chance - log_chance.max(), -30))
     first = np.bincount(cells[0], chance, len(priors[0])) / priors[0]
     # The first field carries the options' odds. Weighing the others too would count them twice.

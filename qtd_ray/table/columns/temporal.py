@@ -25,6 +25,8 @@ from qtd_ray.table.numbers.cells import outer_limits, retained
 from qtd_ray.table.numbers.law import Law, Runs
 from qtd_ray.table.numbers.sketch import Sketch
 
+_EVERY_DAY = np.ones(7, bool)
+
 
 def day_and_time(instants: Numbers, kind: pa.DataType) -> tuple[Numbers, Numbers]:
     """Days since 1970 and ticks since midnight, on the clocks of the column's zone."""
@@ -45,6 +47,17 @@ def _weekday(days: Numbers) -> Numbers:
     return (days + 3) % 7  # Monday is 0.
 
 
+def _by_weekday(law: Law, weekdays: Mask = _EVERY_DAY) -> Law:
+    """A law of days in which cell 7·c + w is weekday w of cell c. Each run's rows go to the given ``weekdays``."""
+    runs = law.runs
+    parts = Runs.concatenate(
+        [Runs(runs.at(j), 7 * runs.stride, (runs.count + 6 - j) // 7, runs.scale) for j in range(7)]
+    )
+    days = (parts.count * weekdays[_weekday(parts.first)]).reshape(7, -1)
+    mass = law.mass * days / np.maximum(days.sum(0), 1)
+    return Law.of(parts, 7 * np.tile(law.cell, 7) + _weekday(parts.first), mass.ravel(), 7 * law.cells)
+
+
 @dataclass(frozen=True, eq=False)
 class _Days:
     """The days that may go with some times of day."""
@@ -53,13 +66,7 @@ class _Days:
 
     @cached_property
     def by_weekday(self) -> Law:
-        """The same law, in which cell 7·c + w is weekday w of cell c."""
-        law, runs = self.law, self.law.runs
-        sevenths = Runs.concatenate(
-            [Runs(runs.at(j), 7 * runs.stride, (runs.count + 6 - j) // 7, runs.scale) for j in range(7)]
-        )
-        mass = np.tile(law.mass / runs.count, 7) * sevenths.count
-        return Law.of(sevenths, 7 * np.tile(law.cell, 7) + _weekday(sevenths.first), mass, 7 * law.cells)
+        return _by_weekday(self.law)
 
     def draw(self, cells: Cells, weekdays: Cells, rng: np.random.Generator) -> Numbers:
         """A day in each cell, on that weekday if the cell has one."""
@@ -100,6 +107,10 @@ class Moment(Quantity):
         if day is None or time is None or not len(instants[kept]):
             return None
         weekdays = np.zeros(0) if day.law.single.all() else np.bincount(_weekday(days.values), days.weights, 7)
+        if not weekdays.all():
+            split = _by_weekday(day.law, weekdays > 0)
+            law = replace(split, cell=split.cell // 7, cells=day.law.cells)
+            day = replace(day, law=law) if law.totals.all() else day
         time = time if time.law.cells > 1 else replace(time, nulls=0)
         low, high = (int(limit[0]) for limit in outer_limits(instants, kept, config.min_count))
         withheld = round(instants.weights.sum() - instants[kept].weights.sum())
@@ -167,15 +178,22 @@ class Moment(Quantity):
 
     def supports(self, values: Numbers) -> Mask:
         days, times = day_and_time(values, self.type)
-        on_day = self.weekdays[_weekday(days)] > 0 if len(self.weekdays) else True
-        return self.day.supports(days) & on_day & self.time.supports(times)
+        return self.day.supports(days) & self.time.supports(times)
 
     def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
         days, times = day_and_time(arrays.to_numbers(array), self.type)
         day, day_cells = self.day, cells[0]
         if len(self.weekdays):
-            day, day_cells = replace(day, law=_Days(day.law).by_weekday), 7 * cells[0] + cells[1] % 7
+            day, day_cells = replace(day, law=_by_weekday(day.law)), 7 * cells[0] + cells[1] % 7
         return (day.surprise(days, day_cells) + self.time.surprise(times, cells[2])) * arrays.present(array)
+
+    def log_chance(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
+        # The weekday follows from the day, so it has no share in this.
+        days, times = day_and_time(arrays.to_numbers(array), self.type)
+        of_time = np.log(self.fields[2].prior[cells[2]]) - self.time.surprise(times, cells[2])
+        return (
+            np.log(self.fields[0].prior[cells[0]]) - self.day.surprise(days, cells[0]) + of_time * arrays.present(array)
+        )
 
     def between(self, low: Any, high: Any) -> tuple[Moment, Weights]:
         """The evidence is exact for each field alone. Drawing then keeps the fields that fit together."""
@@ -190,7 +208,7 @@ class Moment(Quantity):
         if len(self.weekdays):
             # Each day counts in full, however little of it is in the range: the time of day accounts for that.
             touched = np.max([days.by_weekday.totals for _, days in part._parts], axis=0).reshape(-1, 7).sum(0)
-            reached = _Days(self.day.law).by_weekday.totals.reshape(-1, 7)[day_rows > 0].sum(0)
+            reached = _by_weekday(self.day.law).totals.reshape(-1, 7)[day_rows > 0].sum(0)
             weights[1] = touched / np.where(reached > 0, reached, 1)
         return part, {j: np.pad(w / w.max(), (0, self.fields[j].size - len(w))) for j, w in weights.items()}
 

@@ -104,12 +104,14 @@ class Order:
         type: The type in which values are compared.
         gaps: For each rule, its gap, which is null unless the row has both values and obeys; None if hardly any does.
         steps: For each of `names`, the `shared_step` of its values.
+        coarseness: For each, its rank by how few distinct values it has.
     """
 
     rules: tuple[Below, ...]
     type: pa.DataType
     gaps: tuple[Number | None, ...]
     steps: tuple[tuple[int, int, int] | None, ...]
+    coarseness: Numbers
 
     @classmethod
     def fit(
@@ -124,11 +126,12 @@ class Order:
         kind, config = common_type(rules, schema), replace(config, grid="quantile", half_width=None)
         lane = pa.float64() if arrays.is_real(kind) else pa.int64()
         gaps = tuple(Number.fit(str(rule), lane, parts["gap", rule], rows, bits, config) for rule in rules)
-        steps = tuple(
-            shared_step(convert(parts["value", name].points().values, arrays.plain_type(schema.field(name).type), kind))
+        values = [
+            convert(parts["value", name].points().values, arrays.plain_type(schema.field(name).type), kind)
             for name in ascending(rules)
-        )
-        return cls(rules, kind, gaps, steps)
+        ]
+        coarseness = np.argsort(np.argsort([-len(each) for each in values], kind="stable"))
+        return cls(rules, kind, gaps, tuple(map(shared_step, values)), coarseness)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

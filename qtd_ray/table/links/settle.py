@@ -3,7 +3,7 @@
 Each row settles its columns one at a time, those with least freedom first. The settled ones, the conditions and the
 training ranges leave the next an interval in which the rest can still follow. It takes the first of a short, fixed
 list of proposals that lies there: its own draw if the gaps agree, a neighbour plus a drawn gap if its own cells agree,
-and then the same with less asked. Nothing is pushed to a bound unless every proposal fails.
+and then the same with less asked. If all fail, it falls anywhere in the interval: nothing piles up at a bound.
 """
 
 from __future__ import annotations
@@ -108,25 +108,29 @@ class _Puzzle:
                 yield i, other, 1 if c == b else -1, self.settled[other, rows] & self.valid[other, rows]
 
     def next_columns(self) -> NDArray[np.intp]:
-        """For each row, the column to settle now: one with a condition, a spike, one beside a settled one, any."""
-        rows = np.arange(self.values.shape[1])
-        urgency = [
-            1 + 4 * bool(draft.allowed) + 2 * ~draft.column.loose(draft.cells)
-            + np.any([there for *_, there in self.neighbours(c, rows)], axis=0)
-            for c, draft in enumerate(self.drafts)
-        ]  # fmt: skip
-        return np.where(self.settled.all(0), -1, np.argmax(urgency * ~self.settled, axis=0))
+        """For each row, the column to settle now, or −1.
+
+        First one with a condition, then a spike, then one beside a settled one; and among equals, the coarsest, since
+        a finer column can copy its value and not the other way round.
+        """
+        rows, urgency = np.arange(self.values.shape[1]), []
+        for c, draft in enumerate(self.drafts):
+            beside = np.any([there for *_, there in self.neighbours(c, rows)], axis=0)
+            rank = 4 * bool(draft.allowed) + 2 * ~draft.column.loose(draft.cells) + beside
+            urgency.append(np.where(self.settled[c], -1, rank * len(self.drafts) + self.order.coarseness[c]))
+        return np.where(self.settled.all(0), -1, np.argmax(urgency, axis=0))
 
     def settle(self, c: int, rows: Rows, gap_cells: Cells, rng: np.random.Generator) -> None:
+        """Give column c its values in these rows."""
         low, high = self.bounds(rows, self.usual)
-        cramped = np.flatnonzero((low > high).any(0))
-        if len(cramped):
+        if (cramped := (low > high).any(0)).any():
             low[:, cramped], high[:, cramped] = self.bounds(rows[cramped], self.utmost)
         low, high, left = low[c], high[c], np.arange(len(rows))
         for source, careful in _PROPOSALS:
             at = rows[left]
             if source == "gap":
-                values, good = self._beside(c, at, gap_cells[:, at], careful, rng)
+                values, good = self._beside(c, at, gap_cells[:, at], rng)
+                values, good = self._fitted(c, at, values, good, careful)
             else:
                 values, good = self._own(c, at, source == "any", rng)
                 good &= self._gaps_agree(c, at, values, gap_cells[:, at]) if careful else True
@@ -134,7 +138,11 @@ class _Puzzle:
             self.values[c, at[good]] = values[good]
             if not len(left := left[~good]):
                 break
-        self.values[c, rows[left]] = np.clip(self.values[c, rows[left]], low[left], high[left])
+        else:
+            at, low, high = rows[left], low[left], high[left]
+            anywhere = low + ((high / 2 - low / 2) * 2 * rng.random(len(at)) * ~cramped[left]).astype(low.dtype)
+            beyond = self.utmost[c].up(self._beside(c, at, gap_cells[:, at], rng)[0])
+            self.values[c, at] = np.clip(np.where(cramped[left], beyond, self.usual[c].up(anywhere)), low, high)
         self.settled[c, rows] = True
 
     def _own(self, c: int, rows: Rows, any_cell: bool, rng: np.random.Generator) -> tuple[Numbers, Mask]:
@@ -153,24 +161,27 @@ class _Puzzle:
                 agree &= ~there | (gap.cells_of(gaps, there) == gap_cells[i])
         return agree
 
-    def _beside(
-        self, c: int, rows: Rows, gap_cells: Cells, careful: bool, rng: np.random.Generator
-    ) -> tuple[Numbers, Mask]:
-        draft, values, good = self.drafts[c], self.values[c, rows], np.zeros(len(rows), bool)
+    def _beside(self, c: int, rows: Rows, gap_cells: Cells, rng: np.random.Generator) -> tuple[Numbers, Mask]:
+        """A settled neighbour plus a drawn gap, on the column's step; and which rows have such a neighbour."""
+        values, found = self.values[c, rows], np.zeros(len(rows), bool)
         for i, other, sign, there in self.neighbours(c, rows):
             if gap := self.order.gaps[i]:
                 there = there & _has_gap(gap, gap_cells[i])
                 proposed = self.values[other, rows] + sign * gap.draw(gap_cells[i : i + 1], rng)[0]
-                values, good = np.where(there, proposed, values), good | there
-        column, domain = draft.column, self.usual[c]
-        values = domain.nearest(values)
-        good &= (values >= domain.low) & (values <= domain.high)
-        # Through the column's own type, which may be coarser.
-        own = convert(np.where(good, values, domain.low), self.order.type, column.type)
-        array = arrays.from_numbers(own, column.type)
+                values, found = np.where(there, proposed, values), found | there
+        return self.usual[c].nearest(values), found
+
+    def _fitted(self, c: int, rows: Rows, values: Numbers, good: Mask, careful: bool) -> tuple[Numbers, Mask]:
+        """The values as the column's own type holds them, and which the column could itself have drawn."""
+        draft, domain, column = self.drafts[c], self.usual[c], self.drafts[c].column
+        good = good & (values >= domain.low) & (values <= domain.high)
+        array = arrays.from_numbers(
+            convert(np.where(good, values, domain.low), self.order.type, column.type), column.type
+        )
         own = arrays.to_numbers(array)
         good &= (column.encode(array) == draft.cells[:, rows]).all(0) if careful else column.supports(own)
-        return convert(own, column.type, self.order.type), good & draft.allowed.admits(own) if draft.allowed else good
+        good &= draft.allowed.admits(own) if draft.allowed else True
+        return convert(own, column.type, self.order.type), good
 
 
 def _has_gap(gap: Number, cells: Cells) -> Mask:

@@ -62,7 +62,7 @@ def step_of(level: int) -> tuple[int, int]:
 def shared_step(values: NDArray[Any]) -> tuple[int, int, int] | None:
     """The coarsest lattice (offset + stride·k) / 10^places that holds these values, as (stride, offset, places).
 
-    >>> shared_step(np.array([0.25, 1.5, 4.0])), shared_step(np.array([1, 7, 9]))
+    >>> shared_step(np.array([0.25, 1.5, 2.0])), shared_step(np.array([1, 7, 9]))
     ((25, 0, 2), (2, 1, 0))
     """
     ticks, places = values, 0

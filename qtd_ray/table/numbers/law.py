@@ -154,7 +154,7 @@ class Law:
         return float(self._point_mass.min())
 
     def likelihood(self, values: Numbers, cells: NDArray[Any]) -> NDArray[np.float64]:
-        """The probability of each value given its cell, or the density where the value has none of its own."""
+        """The probability of each value given its cell, or the density around it if that is greater."""
         starts = np.searchsorted(self.cell, np.arange(self.cells + 1))
         found = np.zeros((2, len(values)))
         rows, run = np.arange(len(values)), starts[cells]
@@ -165,4 +165,4 @@ class Law:
             hit = np.where(smooth, (up_to > 0) & (below < runs.count), up_to > below)
             found[smooth.astype(np.intp), rows] += hit * self._point_mass[run]
             run = run + 1
-        return np.where(found[0] > 0, found[0], found[1])
+        return found.max(axis=0)

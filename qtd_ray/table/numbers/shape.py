@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from qtd_ray.table.arrays import Mask, Numbers
 from qtd_ray.table.numbers.cells import cuts_at, just_above, just_below, midpoint, outer_limits, quantile_cuts, tidy
-from qtd_ray.table.numbers.digits import UNROUNDED, roundness, shared_step, step_of
+from qtd_ray.table.numbers.digits import UNROUNDED, roundness, scale_for, shared_step, step_of
 from qtd_ray.table.numbers.law import Law, Runs
 from qtd_ray.table.numbers.sketch import Points
 
@@ -49,7 +49,7 @@ def _stretches(rest: Points, cell: NDArray[np.intp], parts: int, min_count: int)
     """Where each stretch starts: at cells, at quantiles, ever more often towards the ends, and after a wide gap."""
     cumulative = np.cumsum(rest.weights)
     total, least = cumulative[-1], max(min_count, 5)
-    tail = least * np.unique(np.rint(1.5 ** np.arange(40)))
+    tail = least * np.unique(np.rint(1.3 ** np.arange(80)))
     tail = tail[tail < total / 16]
     x = rest.values / 4
     gap, side = np.diff(x)[least : -least or None], x[least:] - x[:-least]
@@ -71,14 +71,27 @@ def _extents(values: Numbers, starts: NDArray[np.intp], floor: Numbers, ceiling:
     return first - below, last + above
 
 
-def _steps(values: Numbers, levels: NDArray[np.int8]) -> dict[int, tuple[int, int, int]]:
+def _levels(values: Numbers) -> NDArray[np.int8]:
+    """Roundness; but among many unrounded floats, one that is a digit or two short is so by chance."""
+    levels = roundness(values)
+    if (unrounded := levels == UNROUNDED).mean() > 0.2:
+        # A float32 leaves the last 29 bits of a float64 empty.
+        digits = 10 if (values[unrounded].view(np.int64) % 2**29).any() else 4
+        levels[-(levels // 2) > np.log10(scale_for(values, digits))] = UNROUNDED
+    return levels
+
+
+def _steps(values: Numbers, levels: NDArray[np.int8], atoms: Numbers) -> dict[int, tuple[int, int, int]]:
     """For each roundness that occurs, the stride, offset and decimal places of the numbers that are that round.
 
-    A step that all the values share, such as 60 or 0.25, is part of each.
+    A step that all the values share, such as 60 or 0.25, is part of each. Recurring values may be sentinels off that
+    step, so they have a say only where the others are few enough to share one by chance.
     """
     occurring = np.unique(levels[levels != UNROUNDED]).tolist()
     own = {level: (step_of(level)[0], 0, step_of(level)[1]) for level in occurring}
-    if len(values) < 16 or not (step := shared_step(values)):
+    if len(values) < 16:
+        values = np.union1d(values, atoms if len(atoms) >= 16 else np.append(atoms, 0))
+    if not (step := shared_step(values)):
         return own
     shared, offset, places = step
     if offset:
@@ -98,8 +111,8 @@ def _mixture(
     Returns:
         For each lattice, its run and its rows in every stretch; and the rows that each of ``atoms`` is given.
     """
-    levels = roundness(rest.values)
-    steps = _steps(rest.values, levels)
+    levels = _levels(rest.values)
+    steps = _steps(rest.values, levels, atoms)
     lattices = [Runs.lattice(low, high, *step) for step in steps.values()]
     home = np.maximum(np.searchsorted(low, atoms, "right") - 1, 0)
     on = [
@@ -112,7 +125,7 @@ def _mixture(
     for j in range(len(lattices)):
         seen, room = rows[j] - rows[j + 1], spots[j] - spots[j + 1]
         expected = density * room
-        clear = (density == 0) | ((seen > 1) & (seen > expected + 2 * np.sqrt(np.abs(expected))))
+        clear = (density == 0) | (((seen > 1) | (room > 4)) & (seen > expected + 2 * np.sqrt(np.abs(expected))))
         gains.append(np.where(clear, seen / np.maximum(room, 1) - density, 0).clip(0))
         density = density + gains[-1]
     explained = sum((gain * room for gain, room in zip(gains, spots, strict=False)), none)
