@@ -12,40 +12,49 @@ import math
 import torch
 from torch import Tensor
 
-from qtd_ray.bits import FREE, BitLayout, Evidence
+from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.diffusion import Diffusion, Draw, SampleConfig
 from qtd_ray.gaussian import samplers
+from qtd_ray.gaussian.rejection import reject
+from qtd_ray.gaussian.schedule import angle_at, chain_angles, spaced_angles
 from qtd_ray.gaussian.space import HEIGHT, Space
 from qtd_ray.networks import Backbone, Linear, compute_dtype
 
 _SAMPLERS = {
-    "ancestral": (samplers.ancestral, samplers.chain_angles, 256),
-    "sde": (samplers.reverse_sde, samplers.spaced_angles, 128),
-    "ode": (samplers.probability_flow, samplers.spaced_angles, 48),
-    "exact": (samplers.reverse_sde, samplers.spaced_angles, 128),
-    "fast": (samplers.probability_flow, samplers.spaced_angles, 16),
+    "ancestral": (samplers.ancestral, chain_angles, 256),
+    "sde": (samplers.reverse_sde, spaced_angles, 128),
+    "ode": (samplers.probability_flow, spaced_angles, 48),
+    "exact": (samplers.reverse_sde, spaced_angles, 128),
+    "fast": (samplers.probability_flow, spaced_angles, 16),
 }
 """The solver, its grid and its default steps. Nothing here is exact: that name gives the most faithful sampler."""
 
 _CONDITIONED_SHARE = 0.2
-_LEVEL_WAVES = 8
-WAVES = (2.0, 4.0, 8.0)
-POWER = 1.5
-CE = 1.0
+_LINE_WAVES, _LEVEL_WAVES = 4, 8
+
+
+def _exp(x: Tensor) -> Tensor:
+    """Kept clear of denormal numbers, which are slow on a CPU."""
+    return x.clamp(min=-30).exp()
 
 
 class Gaussian(Diffusion):
     """A variance-preserving diffusion on normal scores and one-hot groups."""
 
+    learning_rate = 0.003
+
     def __init__(self, layout: BitLayout, width: int, depth: int) -> None:
         super().__init__(layout)
         self.space = space = Space(layout)
-        self.read = Linear(space.coordinates + 2 * len(WAVES) * space.lines + space.fields + _LEVEL_WAVES, width)
+        self.read = Linear(space.coordinates + 2 * _LINE_WAVES * space.lines + space.fields + _LEVEL_WAVES, width)
         self.backbone = Backbone(width, depth)
         self.write = Linear(width, space.coordinates, gain=0.0)
 
     def denoise(self, x: Tensor, angle: Tensor, known: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
         """The (L, B) velocity of the lines and the (M, B) log posterior of the options.
+
+        The backbone reads posterior means given a field's own coordinates: of each option, of each line, and of
+        a few sines and cosines along it, without which sharp edges are learnt slowly.
 
         Args:
             x: (C, B) noisy points at the (B,) levels ``angle``.
@@ -55,46 +64,47 @@ class Gaussian(Diffusion):
         seen = observed.index_select(0, space.field_of_coordinate)
         cos, sin = angle.cos(), angle.sin()
         own_logits = space.log_prior + x[lines:] * (HEIGHT * cos / sin**2)
+        chance = torch.where(seen[lines:], known[lines:] / HEIGHT, _exp(space.log_softmax(own_logits)))
         mean = torch.where(seen[:lines], known[:lines], cos * x[:lines])
-        chance = torch.where(seen[lines:], known[lines:] / HEIGHT, space.log_softmax(own_logits).clamp(min=-30).exp())
-        waves = []
-        for w in WAVES:
-            damping = torch.where(seen[:lines], 1, (-0.5 * (w * sin) ** 2).clamp(min=-30).exp())
-            waves += [0.5 * damping * (w * mean).sin(), 0.5 * damping * (w * mean).cos()]
-        level = (torch.arange(1, _LEVEL_WAVES + 1, device=x.device)[:, None] * (angle * 2 * math.pi).sqrt()).cos()
+        frequency = 2 ** torch.arange(1, _LINE_WAVES + 1, device=x.device)[:, None, None]
+        phase, height = frequency * mean, 0.5 * torch.where(seen[:lines], 1, _exp(-((frequency * sin) ** 2) / 2))
+        waves = [(height * wave).flatten(0, 1) for wave in (phase.sin(), phase.cos())]
+        level = (torch.arange(1, _LEVEL_WAVES + 1, device=x.device)[:, None] * (2 * math.pi * angle).sqrt()).cos()
         inputs = torch.cat([mean, *waves, 2 * chance, observed, level]).to(compute_dtype(x.device, x.shape[1]))
         correction = self.write(self.backbone(self.read(inputs))).float()
-        return 0.25 * correction[:lines], space.log_softmax(own_logits + 0.5 * correction[lines:])
+        return correction[:lines] / 4, space.log_softmax(own_logits + correction[lines:] / 2)
 
     def forward(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         space, rows = self.space, len(cells)
         clean = space.embed(cells.T.long().contiguous(), generator)
         chance = torch.rand(space.fields + 3, rows, generator=generator, device=cells.device)
         observed = (chance[:-3] < chance[-3]) & (chance[-2] < _CONDITIONED_SHARE)
-        quantile = (torch.arange(rows, device=cells.device) + chance[-1]) / rows
-        angle = samplers.LEAST_ANGLE + (math.pi / 2 - samplers.LEAST_ANGLE) * quantile**POWER
+        angle = angle_at((torch.arange(rows, device=cells.device) + chance[-1]) / rows)
         noise = torch.randn(clean.shape, generator=generator, device=cells.device)
         velocity, log_posterior = self.denoise(angle.cos() * clean + angle.sin() * noise, angle, clean, observed)
         target = angle.cos() * noise[: space.lines] - angle.sin() * clean[: space.lines]
-        losses = torch.cat([(velocity - target) ** 2, -CE * log_posterior * clean[space.lines :] / HEIGHT])
+        losses = torch.cat([(velocity - target) ** 2, -log_posterior * clean[space.lines :] / HEIGHT])
         return (losses * ~observed.index_select(0, space.field_of_coordinate)).sum(0)
 
     @torch.inference_mode()
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
         if config.sampler not in _SAMPLERS:
             raise ValueError(f"the sampler {config.sampler!r} needs a model fitted with the method 'qtd'")
-        if evidence.weights:
-            raise ValueError("the Gaussian baseline takes only single values as conditions; fit with the method 'qtd'")
         solve, grid, steps = _SAMPLERS[config.sampler]
-        angles, space = grid(config.steps or steps), self.space
-        given = torch.tensor(evidence.cells.T, device=self.device).long().contiguous()
+        angles = grid(config.steps or steps)
+        cells, tries = reject(lambda given: self._fill(given, solve, angles, generator), evidence, generator)
+        return Draw(torch.from_numpy(cells).to(self.device), tries * (len(angles) - 1))
+
+    def _fill(self, cells: Cells, solve: samplers.Solver, angles: list[float], generator: torch.Generator) -> Cells:
+        """(B, F) cells with the `FREE` ones drawn."""
+        space, given = self.space, torch.tensor(cells.T, device=self.device).long().contiguous()
         observed, known = given != FREE, space.embed(given.clamp(min=0), generator)
 
         def velocity(x: Tensor, angle: float) -> Tensor:
             on_lines, log_posterior = self.denoise(x, torch.full_like(x[0], angle), known, observed)
-            clean = HEIGHT * log_posterior.clamp(min=-30).exp()
-            return torch.cat([on_lines, (math.cos(angle) * x[space.lines :] - clean) / math.sin(angle)])
+            in_groups = (math.cos(angle) * x[space.lines :] - HEIGHT * _exp(log_posterior)) / math.sin(angle)
+            return torch.cat([on_lines, in_groups])
 
         x = solve(velocity, torch.randn(known.shape, generator=generator, device=self.device), angles, generator)
-        clean = math.cos(angles[-1]) * x - math.sin(angles[-1]) * velocity(x, angles[-1])
-        return Draw(torch.where(observed, given, space.cells(clean)).T, len(angles) - 1)
+        drawn = space.cells(samplers.denoised(velocity, x, angles[-1]))
+        return torch.where(observed, given, drawn).T.int().cpu().numpy()

@@ -9,28 +9,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from qtd_ray.gaussian.schedule import angle_of, chain_alpha_bar
-
 Velocity = Callable[[Tensor, float], Tensor]
 """v at (C, B) points x and an angle φ."""
-
-LEAST_ANGLE = 0.01
-CROWDING = 1.5
-
-
-def spaced_angles(steps: int) -> list[float]:
-    """The ends of ``steps`` steps from pure noise to `LEAST_ANGLE`, closer together near the data."""
-    ends = np.array([np.pi / 2, LEAST_ANGLE]) ** (1 / CROWDING)
-    return (np.linspace(*ends, steps + 1) ** CROWDING).tolist()
-
-
-def chain_angles(steps: int) -> list[float]:
-    """The levels of a DDPM chain, from its last to its first."""
-    return angle_of(chain_alpha_bar(steps))[::-1].tolist()
+Solver = Callable[[Velocity, Tensor, Sequence[float], torch.Generator], Tensor]
+"""Moves x from the first of some falling angles to the last."""
 
 
 def _noise(x: Tensor, generator: torch.Generator) -> Tensor:
@@ -64,3 +49,8 @@ def probability_flow(velocity: Velocity, x: Tensor, angles: Sequence[float], gen
         midway = v if before is None else v + (v - before[0]) * (stop - start) / (2 * (start - before[1]))
         x, before = x + (stop - start) * midway, (v, start)
     return x
+
+
+def denoised(velocity: Velocity, x: Tensor, angle: float) -> Tensor:
+    """E[x₀ | x], which closes a run."""
+    return math.cos(angle) * x - math.sin(angle) * velocity(x, angle)

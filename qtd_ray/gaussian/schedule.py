@@ -6,10 +6,13 @@ the angle φ with cos φ = √ᾱ and never as a time: φ = 0 is data and φ = �
 """
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 BETA_AT_DATA, BETA_AT_NOISE = 0.1, 20.0
 """β(t) is linear between these on [0, 1]."""
+LEAST_ANGLE = 0.01
 
 
 def sde_alpha_bar(t: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -29,6 +32,16 @@ def chain_alpha_bar(steps: int) -> NDArray[np.float64]:
     return np.cumprod(1 - chain_betas(steps))
 
 
-def angle_of(alpha_bar: NDArray[np.float64]) -> NDArray[np.float64]:
-    """φ."""
-    return np.arccos(np.sqrt(alpha_bar))
+def chain_angles(steps: int) -> list[float]:
+    """The levels of the chain, from its last to its first."""
+    return np.arccos(np.sqrt(chain_alpha_bar(steps)))[::-1].tolist()
+
+
+def angle_at(quantile: Tensor) -> Tensor:
+    """The law of the levels in training, which favours those near the data."""
+    return LEAST_ANGLE + (np.pi / 2 - LEAST_ANGLE) * quantile**1.5
+
+
+def spaced_angles(steps: int) -> list[float]:
+    """The ends of ``steps`` steps from pure noise to `LEAST_ANGLE`, spaced like the levels in training."""
+    return angle_at(torch.linspace(1, 0, steps + 1, dtype=torch.float64)).tolist()

@@ -15,7 +15,6 @@ from qtd_ray.bits import BitLayout
 
 HEIGHT = 1.5
 """The coordinate of a chosen option. The others are 0."""
-FEWEST = 2
 _TAIL = 1e-6
 
 
@@ -35,7 +34,7 @@ class Space(nn.Module):
     def __init__(self, layout: BitLayout) -> None:
         super().__init__()
         self.fields = len(layout.fields)
-        lines = {j: field.prior[: field.ordered] for j, field in enumerate(layout.fields) if field.ordered > FEWEST}
+        lines = {j: field.prior[: field.ordered] for j, field in enumerate(layout.fields) if field.ordered > 2}
         levels = np.ones((len(lines), 1 + max(map(len, lines.values()), default=1)), np.float32)
         for row, prior in zip(levels, lines.values(), strict=True):
             row[: len(prior)] = (np.cumsum(prior) - prior) / prior.sum()

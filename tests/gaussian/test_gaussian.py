@@ -1,6 +1,7 @@
 """The Gaussian baseline as a model of cells."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -8,8 +9,10 @@ from hypothesis import strategies as st
 from laws import normalised
 from scipy.stats import kstest
 
+import qtd_ray
 from qtd_ray.bits import FREE, BitLayout, Evidence, Field
 from qtd_ray.diffusion import SampleConfig
+from qtd_ray.gaussian.rejection import reject
 from qtd_ray.gaussian.space import Space
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.training import Corpus, TrainConfig, train
@@ -69,9 +72,45 @@ def test_an_observed_value_conditions_the_other_fields(field, cell, trained):
     assert normalised(LAW.table * (np.indices(LAW.table.shape)[field] == cell)).distance(cells) < 0.1
 
 
+def test_rejection_gives_each_row_of_a_batch_its_own_conditional():
+    rows, weights, seeds = 5000, np.float32([0, 4, 4, 1, 0]), iter(range(100))
+    a_range = Evidence(np.full((rows, 2), FREE, np.int32), {0: np.tile(weights, (rows, 1))})
+    observed = Evidence(np.int32([[4, FREE]]), {0: weights[None]})  # weights do not count where a value is given
+    evidence = Evidence.concatenate([a_range, Evidence.none(LAYOUT, rows), observed])
+
+    def draw(given):
+        return np.where(given == FREE, LAW.rows(len(given), next(seeds)), given)
+
+    cells, _ = reject(draw, evidence, torch.Generator().manual_seed(0))
+    given_range = normalised(LAW.table * weights[:, None])
+    assert given_range.distance(cells[:rows]) < given_range.noise(rows)
+    assert LAW.distance(cells[rows:-1]) < LAW.noise(rows)
+    assert cells[-1, 0] == 4
+
+
+def test_a_range_conditions_the_other_fields(trained):
+    weights = np.float32([0, 0, 1, 1, 0])
+    cells = sample(trained, Evidence(np.full((2000, 2), FREE, np.int32), {0: np.tile(weights, (2000, 1))}), "fast")
+    assert set(cells[:, 0].tolist()) == {2, 3}
+    assert normalised(LAW.table * weights[:, None]).distance(cells) < 0.1
+
+
 def test_what_the_baseline_cannot_do_is_refused(trained):
-    a_range = Evidence(np.full((1, 2), FREE, np.int32), {0: np.float32([[1, 1, 0, 0, 0]])})
-    with pytest.raises(ValueError, match="only single values"):
-        sample(trained, a_range)
+    rare = build(BitLayout((Field(np.array([1 - 1e-9, 1e-9])),)), CONFIG)
+    with pytest.raises(ValueError, match="too rare"):
+        sample(rare, Evidence(np.int32([[FREE]]), {0: np.float32([[0, 1]])}), "fast")
     with pytest.raises(ValueError, match="needs a model fitted with the method 'qtd'"):
         sample(trained, Evidence.none(LAYOUT, 1), "paper")
+
+
+def test_it_is_fitted_saved_and_asked_like_any_model(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    table = pa.table({"x": x, "y": pa.array(x + 0.3 * rng.normal(size=3000), mask=x > 1.5), "positive": x > 0})
+    qtd_ray.fit(table, method="gaussian", max_steps=200, seed=0).save(tmp_path / "model.qtd")
+    model = qtd_ray.load(tmp_path / "model.qtd")
+    rows = model.sample(500, seed=0).to_pandas()
+    assert rows.x.corr(rows.y) > 0.85 and ((rows.x > 0) == rows.positive).mean() > 0.9
+    assert model.sample(200, given={"x": {"min": 0.5}}, seed=0, sampler="fast").to_pandas().positive.mean() > 0.9
+    gap = pa.table({"x": [-1.0] * 100, "y": pa.nulls(100, pa.float64())})
+    assert model.impute(gap, seed=0, sampler="fast")["y"].to_numpy().mean() == pytest.approx(-1, abs=0.3)

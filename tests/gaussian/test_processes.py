@@ -7,8 +7,8 @@ import pytest
 import torch
 from scipy.stats import kstest, norm
 
-from qtd_ray.gaussian.samplers import ancestral, chain_angles, probability_flow, reverse_sde, spaced_angles
-from qtd_ray.gaussian.schedule import chain_alpha_bar, chain_betas, sde_alpha_bar
+from qtd_ray.gaussian.samplers import ancestral, probability_flow, reverse_sde
+from qtd_ray.gaussian.schedule import chain_alpha_bar, chain_angles, chain_betas, sde_alpha_bar, spaced_angles
 
 ROWS = 20_000
 NOISE = 2.2 / ROWS**0.5  # true draws pass this Kolmogorov distance once in 10,000 times
