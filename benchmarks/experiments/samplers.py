@@ -26,6 +26,7 @@ from qtd_ray.discrete.stepping import Euler, TauLeaping
 from qtd_ray.discrete.theory import Partition
 from qtd_ray.discrete.uniformization import Paper, Uniformization
 from qtd_ray.gaussian import samplers as gaussian
+from qtd_ray.gaussian.schedule import chain_angles, spaced_angles
 from qtd_ray.gaussian.space import Space
 
 Point = tuple[str, float, float]
@@ -60,7 +61,7 @@ def discrete_points(target: Target) -> Iterator[Point]:
     for steps in STEPS:
         yield point("bridge", *master.bridge(target, steps))
         for name, sampler in ("euler", Euler), ("tau-leaping", TauLeaping):  # each with the T and δ that suit it best
-            yield min(point(name, *master.stepping(target, sampler(steps, each))) for each in (0.9, 0.3, 0.05))
+            yield min(point(name, *master.stepping(target, sampler(steps, each))) for each in (0.9, 0.3, 0.1, 0.02))
     for steps in range(1, target.table.ndim + 1):
         yield point("fast", *master.fast(target, steps))
 
@@ -102,14 +103,14 @@ def gaussian_points(target: Target, rows: int) -> Iterator[Point]:
 
     generator = torch.Generator().manual_seed(0)
     for name, solve, grid, counts in (
-        ("ancestral", gaussian.ancestral, gaussian.chain_angles, STEPS[4:-1]),
-        ("sde", gaussian.reverse_sde, gaussian.spaced_angles, STEPS[:-1]),
-        ("ode", gaussian.probability_flow, gaussian.spaced_angles, STEPS[:-3]),
+        ("ancestral", gaussian.ancestral, chain_angles, STEPS[4:-1]),
+        ("sde", gaussian.reverse_sde, spaced_angles, STEPS[:-1]),
+        ("ode", gaussian.probability_flow, spaced_angles, STEPS[:-3]),
     ):
         for angles in map(grid, counts):
             blocks = torch.randn(2, rows, generator=generator).split(4096, dim=1)
             x = torch.cat([solve(velocity, block, angles, generator) for block in blocks], dim=1)
-            clean = math.cos(angles[-1]) * x - math.sin(angles[-1]) * velocity(x, angles[-1])
+            clean = gaussian.denoised(velocity, x, angles[-1])
             yield name, len(angles), target.distance(frequencies(target, space.cells(clean)))
     true_draws = np.random.default_rng(0).multinomial(rows, target.table.ravel(), 100) / rows
     yield "noise floor", math.nan, float(np.mean([target.distance(each) for each in true_draws]))
@@ -138,7 +139,16 @@ def plot(table: pd.DataFrame, least: float = 1e-5) -> Figure:
                 )
                 continue
             style = "s--" if name in ("ancestral", "sde", "ode") else "o-"
-            axes.loglog(curve["calls"], curve["error"].clip(lower=1e-9), style, ms=3, color=colours[name], label=name)
+            axes.loglog(
+                curve["calls"],
+                curve["error"].mask(curve["error"] < 1e-12, least),
+                style,
+                ms=3,
+                color=colours[name],
+                label=name,
+            )
+            zero = curve[curve["error"] < 1e-12]
+            axes.plot(zero["calls"], [least] * len(zero), "v", color=colours[name], clip_on=False, in_layout=False)
         axes.set(title=law.capitalize(), xlabel="network calls per row", ylim=(least, 1))
     figure.axes[0].set_ylabel("total variation")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")

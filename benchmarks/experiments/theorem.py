@@ -103,7 +103,8 @@ def measure(d: int, epsilon: float, rows: int) -> dict[str, float]:
 def plot(table: pd.DataFrame) -> Figure:
     figure = new_figure(10, 3.2)
     error, by_d, by_epsilon = figure.subplots(1, 3)
-    error.plot([0.02, 0.2], [0.1, 1], "k", label="the guarantee, 5ε")
+    error.plot([0.02, 0.2], [0.1, 1], "k")
+    error.text(0.021, 0.5, "the guarantee, 5ε")
     dimensions, epsilons = 2 ** np.arange(9), np.geomspace(0.2, 1e-6, 12)
     for i, (d, runs) in enumerate(table.groupby("d")):
         error.plot(runs["ε"], runs["TV of q_δ"], f"C{i}", label=f"d = {d}")
@@ -126,7 +127,7 @@ def plot(table: pd.DataFrame) -> Figure:
     by_d.set_title("Cost at ε = 0.1")
     by_epsilon.set_title("Cost at d = 1")
     by_epsilon.invert_xaxis()
-    error.legend(loc="lower right")
+    error.legend(loc="lower right", ncols=3, columnspacing=0.8, handlelength=1)
     by_d.legend()
     return figure
 

@@ -24,7 +24,7 @@ def chain_betas(steps: int) -> NDArray[np.float64]:
     """(N,) the variance β(i/N)/N that step i of the chain adds, for i from 1 to N."""
     if steps <= BETA_AT_NOISE:
         raise ValueError(f"the DDPM chain needs more than {BETA_AT_NOISE:g} steps, not {steps}; 'ode' takes any number")
-    return np.linspace(BETA_AT_DATA, BETA_AT_NOISE, steps + 1)[1:] / steps
+    return np.linspace(BETA_AT_DATA / steps, BETA_AT_NOISE / steps, steps + 1)[1:]
 
 
 def chain_alpha_bar(steps: int) -> NDArray[np.float64]:
