@@ -80,11 +80,16 @@ def plain(column: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.Array:
 
 
 def rounded(column: pa.ChunkedArray, kind: pa.DataType) -> tuple[pa.Array, Mask]:
-    """Numbers as the nearest that an integer type holds, and which of them that changes."""
-    array = column.cast(pa.float64(), safe=False).combine_chunks()
-    values, limits = to_numbers(array), np.iinfo(_dtype(kind))
-    whole = np.rint(values).clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(limits.dtype)
-    return from_numbers(whole, kind, present(array)), whole != values
+    """Numbers or moments in a type that may be too coarse or too narrow for them, and which of them that changes."""
+    array = column.combine_chunks()
+    coarse = array.cast(kind, safe=False)
+    changed = to_numbers(coarse.cast(array.type, safe=False)) != to_numbers(array)
+    if pa.types.is_integer(kind):
+        values, limits = to_numbers(array.cast(pa.float64(), safe=False)), np.iinfo(_dtype(kind))
+        changed |= (values < limits.min) | (values > limits.max)
+        nearest = np.rint(values).clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(limits.dtype)
+        coarse = from_numbers(np.where(changed, nearest, view(coarse, limits.dtype)), kind, present(array))
+    return coarse, changed & present(array)
 
 
 def view(array: pa.Array, dtype: Any, words: int = 1) -> NDArray[Any]:

@@ -99,7 +99,7 @@ class TableCodec:
 
     def locate(self, table: pa.Table) -> tuple[Cells, NDArray[np.float64]]:
         """The cells of `encode`, and for each row −ln P(values | cells), which is large if a value is unseen."""
-        table, misfits = self._whole(table)
+        table, misfits = self._coerced(table)
         wiring, plain = self._wiring, self._read(table)
         cells, unseen = self._encode(plain)
         nats = UNSEEN_NATS * (unseen + misfits)
@@ -112,15 +112,15 @@ class TableCodec:
             nats += UNSEEN_NATS * order.broken(plain)
         return wiring.to_rows(cells).clip(0), nats
 
-    def _whole(self, table: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
-        """The table with numbers that their column's integer type cannot hold rounded, and how many each row has."""
+    def _coerced(self, table: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
+        """The table with the values that their column's type cannot hold rounded, and how many each row has."""
         kinds, misfits = {column.name: column.type for column in self.plan.columns}, np.zeros(len(table))
-        for i, each in enumerate(table.schema):
-            kind = kinds.get(each.name, each.type)
-            if pa.types.is_integer(kind) and arrays.is_number(each.type) and each.type != kind:
+        for i, (name, found) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
+            kind = kinds.get(name, found)
+            numbers = arrays.is_number(found) and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+            if found != kind and (numbers or (arrays.is_moment(found) and arrays.is_moment(kind))):
                 array, changed = arrays.rounded(table.column(i), kind)
-                if changed.any() or pa.types.is_floating(each.type):
-                    table, misfits = table.set_column(i, each.name, array), misfits + changed
+                table, misfits = table.set_column(i, name, array), misfits + changed
         return table, misfits
 
     def _read(self, table: pa.Table, names: Collection[str] | None = None) -> dict[str, pa.Array]:
@@ -181,7 +181,7 @@ class TableCodec:
         names = [name for name in self.schema.names if name in supplied]
         wanted = {self._wiring.column(name) for name in (names if columns is None else columns)}
         conditions = Conditions(self._wiring, len(table))
-        for name, array in self._read(self._whole(table)[0], names).items():
+        for name, array in self._read(self._coerced(table)[0], names).items():
             column = self._wiring.column(name)
             conditions.observe(column, array, arrays.present(array) if column in wanted else np.ones(len(table), bool))
             if column in wanted:
@@ -203,7 +203,7 @@ class TableCodec:
             name, own = column.name, every[wiring.spans[column]]
             array, known = values.get(name, (None, None))
             if known is None or not known.all():
-                drawn = (allowed[name].decoder if name in allowed else column).decode(own, rng, first_row)
+                drawn = allowed.get(name, column).decode(own, rng, first_row)
                 array = drawn if known is None else arrays.where(known, array, drawn)
             made[name] = array
             if name in self._linked:

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Evidence
 from qtd_ray.table import arrays, literals
 from qtd_ray.table.arrays import Mask
-from qtd_ray.table.columns.base import Column, Weights
+from qtd_ray.table.columns.base import Column, Decoder, Weights
 from qtd_ray.table.columns.choice import among
-from qtd_ray.table.columns.numeric import Quantity
-from qtd_ray.table.links.draft import Allowed, Draft
+from qtd_ray.table.links.draft import Draft
 from qtd_ray.table.links.settle import unsolvable
 from qtd_ray.table.wiring import Wiring
 
@@ -28,12 +27,12 @@ class Given:
     Attributes:
         evidence: What the sampler is told.
         values: By column, (B,) values to return as they are, and in which rows.
-        allowed: By column, the range or set that its values must lie in.
+        allowed: By column, its part that lies in a given range or set.
     """
 
     evidence: Evidence
     values: Mapping[str, tuple[pa.Array, Mask]] = field(default_factory=dict)
-    allowed: Mapping[str, Allowed] = field(default_factory=dict)
+    allowed: Mapping[str, Decoder] = field(default_factory=dict)
 
 
 class Conditions:
@@ -44,7 +43,7 @@ class Conditions:
         self.cells = np.full((len(wiring.fields), rows), FREE, np.int32)
         self.weights: dict[int, NDArray[Any]] = {}
         self.values: dict[str, tuple[pa.Array, Mask]] = {}
-        self.allowed: dict[str, Allowed] = {}
+        self.allowed: dict[str, Decoder] = {}
 
     def require(self, column: Column, condition: Any) -> None:
         """In every row: a value, None, a collection of those, or a mapping with ``min`` and ``max``."""
@@ -59,7 +58,7 @@ class Conditions:
         if len(options) == 1:
             return self.observe(column, arrays.take(options, np.zeros(self.rows)), np.ones(self.rows, bool))
         choice, weights = among(column, options)
-        self.allowed[column.name] = Allowed(choice, options, is_set=True)
+        self.allowed[column.name] = choice
         return self.weigh(column, weights)
 
     def partial(self, column: Column, array: pa.Array) -> None:
@@ -83,8 +82,7 @@ class Conditions:
             raise ValueError(f"column {column.name!r} holds {column.type}, which has no ranges; give its values")
         low, high = literals.to_bounds(ends.get("min"), ends.get("max"), column.name, column.type)
         part, weights = column.between(low, high)
-        bounds = np.array(part.bounds if isinstance(part, Quantity) else (low, high))
-        self.allowed[column.name] = Allowed(part, arrays.from_numbers(bounds, column.type), is_set=False)
+        self.allowed[column.name] = part
         self.weigh(column, weights)
 
     def check_orders(self, in_range: bool, culprit: str) -> None:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.table import arrays
+from qtd_ray.table.numbers.digits import shortest
 
 _BOOLEANS = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
 _MICROSECOND = timedelta(microseconds=1)
@@ -56,7 +57,18 @@ def to_bounds(low: Any, high: Any, name: str, kind: pa.DataType) -> tuple[Any, A
     least, most = (-np.inf, np.inf) if arrays.is_real(kind) else (-(2**63), 2**63 - 1)
     low = least if low is None else min(max(_number(low, name, kind), least), most)
     high = most if high is None else min(max(_number(high, name, kind), least), most)
+    if kind in (pa.float32(), pa.float16()):
+        return _held(low, kind, np.inf), _held(high, kind, -np.inf)
     return (float(low), float(high)) if arrays.is_real(kind) else (ceil(low), floor(high))
+
+
+def _held(bound: Any, kind: pa.DataType, inwards: float) -> float:
+    """The nearest value inside a bound that a narrow float holds, so that rounding to the type cannot cross it."""
+    most = float(np.finfo(dtype := f"f{kind.byte_width}").max)
+    near = np.array([min(max(bound, -most), most)], dtype)
+    if bound != shortest(near)[0] and (float(near[0]) < bound if inwards > 0 else float(near[0]) > bound):
+        near = np.nextafter(near, near.dtype.type(np.sign(inwards) * most))
+    return float(shortest(near)[0])
 
 
 def to_json(array: pa.Array) -> list[Any]:

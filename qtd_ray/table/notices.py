@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from qtd_ray.table import arrays
 from qtd_ray.table.columns.base import Column
 from qtd_ray.table.columns.categorical import Category
@@ -56,6 +58,8 @@ def _findings(column: Column, stats: TableStats, config: CodecConfig) -> Iterato
         yield "The few most extreme values are withheld", column.withheld
         if seen.infinite.any():
             yield "Infinite values are drawn from the finite tail", int(seen.infinite.sum())
+        if pa.types.is_integer(column.type) and tally.is_unique and column.name not in config.columns:
+            yield "No value repeats, but these look like measurements; if one is an identifier, make it a key", 0
         if loses_digits(column.type, seen):
             yield "Decimals are learnt to 15 significant digits", 0
 

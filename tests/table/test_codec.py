@@ -186,6 +186,23 @@ def test_unseen_values_are_very_unlikely_and_more_so_farther_out():
 
 
 @pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (pa.array([1, 2], pa.int8()), pa.array([1, 257])),
+        (pa.array([1, 2], pa.uint64()), pa.array([1, -1])),
+        (pa.array([1, 2], pa.timestamp("s")), pa.array([1000, 1500], pa.timestamp("ms"))),
+        (pa.array([1, 2], pa.decimal128(3, 1)), pa.array([1.0, 1.01])),
+    ],
+    ids=lambda each: str(each.type),
+)
+def test_a_value_that_the_type_cannot_hold_is_unseen_and_raises_nothing(usual, odd):
+    codec = fit({"x": pa.concat_arrays([usual] * 10)})
+    fitting, unfit = codec.locate(pa.table({"x": odd}))[1]
+    assert fitting == 0 and unfit >= 20
+    assert len(codec.gaps(pa.table({"x": odd})).evidence) == 2
+
+
+@pytest.mark.parametrize(
     ("record", "message"), [({"version": 99}, "format 99"), ({"codec": {"is": "Popen"}}, "damaged")]
 )
 def test_a_newer_or_damaged_record_gives_one_line(record, message):

@@ -42,7 +42,7 @@ def test_a_range_has_the_conditional_law(codec, table):
     drawn = perfect(codec, table, {"income": {"min": "21000.5", "max": 33_000}})
     income = table["income"].to_numpy()
     compare(drawn, table.filter((income >= 21_000.5) & (income <= 33_000)))
-    assert 21_000.5 < drawn["income"].to_numpy().min() and drawn["income"].to_numpy().max() < 33_000
+    assert drawn["income"].to_numpy().min() > 21_000.5 and drawn["income"].to_numpy().max() < 33_000
 
 
 def test_a_range_of_integers_includes_its_ends_and_may_be_open(codec, table):
@@ -166,3 +166,9 @@ def test_nulls_outside_the_columns_to_fill_are_evidence(codec, table):
     given = codec.gaps(table[:2000], ["grade"])
     assert np.array_equal(given.evidence.cells, codec.encode(table[:2000]))
     assert ignorant(codec, 2000, given).equals(table[:2000])
+
+
+def test_rounding_to_float32_crosses_no_bound():
+    codec = fit({"x": np.random.default_rng(0).random(1000, np.float32)})
+    drawn = ignorant(codec, 500, codec.condition({"x": {"min": 0.50000001, "max": 0.50000022}}, 500))["x"].to_pylist()
+    assert min(drawn) >= 0.50000001 and max(drawn) <= 0.50000022

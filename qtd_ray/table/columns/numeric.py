@@ -137,7 +137,7 @@ class Number(Quantity):
 
     @property
     def spikes(self) -> Numbers:
-        return self.law.runs.at(0)[self.law.single[self.law.cell]]
+        return self.law.spikes
 
     @property
     def listed(self) -> bool:

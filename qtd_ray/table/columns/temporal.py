@@ -160,9 +160,9 @@ class Moment(Quantity):
         days, day_cells = np.zeros_like(times), np.minimum(cells[0], self.day.law.cells - 1)
         for law, allowed in self._parts:
             rows = np.flatnonzero((times >= law.bounds[0]) & (times <= law.bounds[1]))
-            if len(self.weekdays):
+            if len(rows) and len(self.weekdays):
                 days[rows] = allowed.draw(day_cells[rows], cells[1, rows], rng)
-            else:
+            elif len(rows):
                 days[rows] = allowed.law.draw(day_cells[rows], rng)
         # Only the hour that clocks repeat in autumn can fall outside.
         instants = np.clip(_instants(days, times, self.type), self.low, self.high)

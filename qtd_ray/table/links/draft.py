@@ -3,35 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells
 from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
 from qtd_ray.table.columns.base import Decoder
+from qtd_ray.table.columns.choice import Choice
 from qtd_ray.table.columns.numeric import Quantity
-
-
-@dataclass(frozen=True, eq=False)
-class Allowed:
-    """A range or a set that a column is confined to.
-
-    Attributes:
-        decoder: Draws only such values.
-        values: The set; or the least and the greatest value of the range that the column has.
-        is_set: Which of the two.
-    """
-
-    decoder: Decoder
-    values: pa.Array
-    is_set: bool
-
-    def admits(self, values: Numbers) -> Mask:
-        own = arrays.to_numbers(self.values.drop_null())
-        return np.isin(values, own) if self.is_set else (values >= own[0]) & (values <= own[1])
 
 
 @dataclass(eq=False)
@@ -44,7 +26,7 @@ class Draft:
         values: (B,) its numbers so far.
         valid: Which are not null.
         fixed: Which were given, or copied from a given value, and so must stay.
-        allowed: The condition on the others, if any.
+        allowed: The part of the column that a range or a set leaves to the others, if there is one.
     """
 
     column: Quantity
@@ -52,13 +34,36 @@ class Draft:
     values: Numbers
     valid: Mask
     fixed: Mask
-    allowed: Allowed | None
+    allowed: Decoder | None
 
-    def copy(self, other: Draft, rows: NDArray[np.intp]) -> None:
+    @cached_property
+    def options(self) -> Numbers | None:
+        """The values that may be drawn, in order, if they are a set."""
+        part = self.allowed or self.column
+        if isinstance(part, Choice):
+            return np.sort(arrays.to_numbers(part.options.drop_null()))
+        low, high = self.bounds
+        spikes = self.column.spikes
+        return spikes[(spikes >= low) & (spikes <= high)] if self.column.listed else None
+
+    @cached_property
+    def bounds(self) -> Numbers:
+        """The least and the greatest value that may be drawn."""
+        part = self.allowed or self.column
+        return np.array(part.bounds) if isinstance(part, Quantity) else np.asarray(self.options)[[0, -1]]
+
+    def admits(self, values: Numbers) -> Mask:
+        """Which values lie within the condition and the training range."""
+        low, high = self.bounds
+        return (values >= low) & (values <= high) if self.options is None else np.isin(values, self.options)
+
+    def copy(self, other: Draft, which: Mask) -> None:
         """Take these rows' values from ``other``, where the cells, the range and any condition leave room for it."""
-        values, (low, high) = other.values[rows], self.column.bounds
+        if not len(rows := np.flatnonzero(which)):
+            return
+        values = other.values[rows]
         fits = other.valid[rows] & ~self.fixed[rows] & self.column.loose(self.cells[:, rows])
-        fits &= self.allowed.admits(values) if self.allowed else (values >= low) & (values <= high)
+        fits &= self.admits(values)
         self.values[rows[fits]], self.fixed[rows[fits]] = values[fits], other.fixed[rows[fits]]
 
     def finish(self) -> pa.Array:

@@ -20,6 +20,7 @@ from qtd_ray.table import arrays
 from qtd_ray.table.arrays import Mask, Numbers
 from qtd_ray.table.columns.numeric import Number
 from qtd_ray.table.config import Below, CodecConfig
+from qtd_ray.table.numbers.cells import retained
 from qtd_ray.table.numbers.digits import UNROUNDED, roundness, scale_for, shared_step
 from qtd_ray.table.numbers.sketch import Sketch
 
@@ -126,10 +127,10 @@ class Order:
         kind, config = common_type(rules, schema), replace(config, grid="quantile", half_width=None)
         lane = pa.float64() if arrays.is_real(kind) else pa.int64()
         gaps = tuple(Number.fit(str(rule), lane, parts["gap", rule], rows, bits, config) for rule in rules)
-        values = [
-            convert(parts["value", name].points().values, arrays.plain_type(schema.field(name).type), kind)
-            for name in ascending(rules)
-        ]
+        values = []
+        for name in ascending(rules):
+            points, own = parts["value", name].points(), arrays.plain_type(schema.field(name).type)
+            values.append(convert(points[retained(points, config.min_count)].values, own, kind))
         coarseness = np.argsort(np.argsort([-len(each) for each in values], kind="stable"))
         return cls(rules, kind, gaps, tuple(map(shared_step, values)), coarseness)
 

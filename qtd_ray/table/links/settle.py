@@ -75,14 +75,10 @@ class _Puzzle:
 
     def _domains(self, draft: Draft, step: tuple[int, int, int] | None) -> tuple[_Domain, _Domain]:
         """Within the training range; and without it, for when a given value leaves no room there."""
-        column, allowed = draft.column, draft.allowed
-        own = arrays.to_numbers(allowed.values.drop_null()) if allowed else np.array(column.bounds)
-        listed = allowed.is_set if allowed else False
-        if column.listed and not listed:
-            own, listed = column.spikes[(column.spikes >= own[0]) & (column.spikes <= own[1])], True
-        values = np.sort(convert(own, column.type, self.order.type))
-        usual = _Domain(step, values[0], values[-1], values if listed else None)
-        return usual, usual if allowed else _Domain(step, -_far(values), _far(values))
+        kinds = draft.column.type, self.order.type
+        ends = convert(draft.bounds, *kinds)
+        usual = _Domain(step, ends[0], ends[1], None if draft.options is None else convert(draft.options, *kinds))
+        return usual, usual if draft.allowed else _Domain(step, -_far(ends), _far(ends))
 
     def bounds(self, rows: Rows, domains: tuple[_Domain, ...]) -> tuple[Numbers, Numbers]:
         """(n, rows): the least and the greatest value of each column that leaves room for all the others."""
@@ -123,7 +119,8 @@ class _Puzzle:
     def settle(self, c: int, rows: Rows, gap_cells: Cells, rng: np.random.Generator) -> None:
         """Give column c its values in these rows."""
         low, high = self.bounds(rows, self.usual)
-        if (cramped := (low > high).any(0)).any():
+        cramped = np.asarray((low > high).any(0))
+        if cramped.any():
             low[:, cramped], high[:, cramped] = self.bounds(rows[cramped], self.utmost)
         low, high, left = low[c], high[c], np.arange(len(rows))
         for source, careful in _PROPOSALS:
@@ -150,7 +147,7 @@ class _Puzzle:
         cells = draft.cells[:, rows]
         if any_cell:
             cells = np.array([rng.choice(each.size, len(rows), p=each.prior) for each in draft.column.fields])
-        array = (draft.allowed.decoder if draft.allowed else draft.column).decode(cells, rng)
+        array = (draft.allowed or draft.column).decode(cells, rng)
         return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array).copy()
 
     def _gaps_agree(self, c: int, rows: Rows, values: Numbers, gap_cells: Cells) -> Mask:
@@ -180,8 +177,7 @@ class _Puzzle:
         )
         own = arrays.to_numbers(array)
         good &= (column.encode(array) == draft.cells[:, rows]).all(0) if careful else column.supports(own)
-        good &= draft.allowed.admits(own) if draft.allowed else True
-        return convert(own, column.type, self.order.type), good
+        return convert(own, column.type, self.order.type), good & draft.admits(own)
 
 
 def _has_gap(gap: Number, cells: Cells) -> Mask:

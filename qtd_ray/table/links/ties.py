@@ -122,7 +122,7 @@ def apply_ties(ties: Mapping[Tie, Cells], drafts: Mapping[str, Draft], ruled: Co
         target = drafts[tie.target]
         for i, source in enumerate(tie.sources, 1):
             if source not in ruled and target.fixed.any():
-                drafts[source].copy(target, np.flatnonzero((cells == i) & target.fixed))
+                drafts[source].copy(target, (cells == i) & target.fixed)
     for tie, cells in ties.items():
         for i, source in enumerate(tie.sources, 1):
-            drafts[tie.target].copy(drafts[source], np.flatnonzero(cells == i))
+            drafts[tie.target].copy(drafts[source], cells == i)

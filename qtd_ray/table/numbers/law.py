@@ -18,6 +18,7 @@ from qtd_ray.table.arrays import Numbers
 from qtd_ray.table.numbers.picker import Picker
 
 CONTINUUM = 2**40
+_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +110,21 @@ class Law:
     @cached_property
     def bounds(self) -> tuple[Any, Any]:
         """The least and the greatest value that can be drawn."""
-        return self.runs.at(0).min(), self.runs.at(self.runs.count - 1).max()
+        return self._ends[0].min(), self._ends[1].max()
+
+    @cached_property
+    def _ends(self) -> tuple[Numbers, Numbers]:
+        return self.runs.at(0), self.runs.at(self.runs.count - 1)
 
     @cached_property
     def single(self) -> NDArray[np.bool_]:
         """Which cells hold just one value."""
         return np.bincount(self.cell, np.minimum(self.runs.count, 2), self.cells) == 1
+
+    @cached_property
+    def spikes(self) -> Numbers:
+        """The values of those cells."""
+        return self._ends[0][self.single[self.cell]]
 
     @cached_property
     def _counts(self) -> NDArray[np.float64] | None:
@@ -156,13 +166,17 @@ class Law:
     def likelihood(self, values: Numbers, cells: NDArray[Any]) -> NDArray[np.float64]:
         """The probability of each value given its cell, or the density around it if that is greater."""
         starts = np.searchsorted(self.cell, np.arange(self.cells + 1))
+        low, high = self._ends
         found = np.zeros((2, len(values)))
-        rows, run = np.arange(len(values)), starts[cells]
-        while len(rows := rows[(more := run < starts[cells[rows] + 1])]):
-            run = run[more]
-            runs, x, smooth = self.runs[run], values[rows], self.continuous[run]
-            below, up_to = runs.rank(x, "left"), runs.rank(x, "right")
-            hit = np.where(smooth, (up_to > 0) & (below < runs.count), up_to > below)
-            found[smooth.astype(np.intp), rows] += hit * self._point_mass[run]
-            run = run + 1
+        for block in range(0, len(values), _BLOCK):
+            first = starts[own := cells[block : block + _BLOCK]]
+            sizes = starts[own + 1] - first
+            # Every pair of a row and a run in its cell; then those in which the run spans the value.
+            row = np.repeat(block + np.arange(len(own)), sizes)
+            run = np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(len(row))
+            spanned = np.flatnonzero((low[run] <= (x := values[row])) & (x <= high[run]))
+            row, run, x = row[spanned], run[spanned], x[spanned]
+            runs, smooth = self.runs[run], self.continuous[run]
+            hit = smooth | (runs.at(runs.rank(x, "left")) == x)
+            np.add.at(found, (smooth.astype(np.intp), row), hit * self._point_mass[run])
         return found.max(axis=0)

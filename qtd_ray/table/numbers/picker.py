@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SLOT_BITS = 8
 _FEW = 512
 
 
@@ -39,10 +38,14 @@ class Picker:
         within[np.r_[self.group[1:] != self.group[:-1], True]] = 1
         return (self.group.astype(np.int64) << 32) + (np.clip(within, 0, 1) * 2**32).astype(np.int64)
 
+    @property
+    def _slot_bits(self) -> int:
+        return min((16 * len(self.group) // self.groups).bit_length(), 10)
+
     @cached_property
     def _guide(self) -> NDArray[np.int32]:
         """The first item of each of a group's equal slots: most draws need no search."""
-        starts = np.arange(self.groups << _SLOT_BITS) << 32 - _SLOT_BITS
+        starts = np.arange(self.groups << self._slot_bits) << 32 - self._slot_bits
         return np.searchsorted(self._stops, starts, "right").astype(np.int32)
 
     @cached_property
@@ -59,7 +62,7 @@ class Picker:
         keys = groups << 32 | (rng.bit_generator.random_raw(len(groups)) & np.uint64(2**32 - 1)).view(np.int64)
         if len(keys) < _FEW:
             return self._stops.searchsorted(keys, "right")
-        items = self._guide.take(keys >> 32 - _SLOT_BITS).astype(np.intp)
+        items = self._guide.take(keys >> 32 - self._slot_bits).astype(np.intp)
         beyond = np.flatnonzero(self._stops.take(items) <= keys)
         items[beyond] = self._stops.searchsorted(keys[beyond], "right")
         return items

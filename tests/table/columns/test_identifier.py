@@ -38,6 +38,10 @@ def test_a_measurement_is_no_key_whatever_its_name(values):
     assert summary(fit({"customer_id": values}), "customer_id").kind == "number"
 
 
+def test_sparse_unique_integers_are_numbers_with_a_hint():
+    assert "if one is an identifier, make it a key: x." in fit({"x": np.arange(100) ** 3}).notices[-1]
+
+
 def test_300000_distinct_strings_are_an_identifier_and_take_no_bits():
     names = pa.array(np.arange(300_000)).cast(pa.string())
     codec = fit({"x": pa.concat_arrays([names, names]), "y": np.arange(600_000) % 2})

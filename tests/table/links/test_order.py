@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from roundtrips import again, distance, fit, ignorant, perfect
+from roundtrips import again, distance, fit, ignorant, perfect, stored
 
 from qtd_ray.table.codec import CodecConfig
 
@@ -164,3 +166,8 @@ def test_names_with_signs_go_between_backticks():
     config = CodecConfig(rules=["`age<5` > kids", "seen(`a, b`, c)", "seen(c, d)"])
     assert [str(rule) for rule in config.orders[0]] == ["kids < age<5"]
     assert config.combinations == [("a, b", "c", "d")]
+
+
+def test_a_rule_stores_no_withheld_extreme():
+    codec = fit({"a": [0] * 99 + [-123_456_789], "b": [5] * 99 + [987_654_321]}, rules=["a < b"])
+    assert not re.search(r"\d{8}", stored(codec))

@@ -50,4 +50,4 @@ def test_a_given_value_is_copied_in_either_direction(bills, name):
 def test_a_copy_never_breaks_a_condition(bills):
     codec = fit(bills)
     paid = ignorant(codec, 5000, codec.condition({"paid": {"min": 500, "max": 900}}, 5000))["paid"].to_numpy()
-    assert 500 <= paid.min() and paid.max() <= 900
+    assert paid.min() >= 500 and paid.max() <= 900
