@@ -22,7 +22,6 @@ from qtd_ray.table.columns.vector import Vector
 from qtd_ray.table.config import DEFAULTS, MOST_BITS, Below, CodecConfig
 from qtd_ray.table.given import Conditions, Given, obey
 from qtd_ray.table.links.combinations import Combination
-from qtd_ray.table.links.draft import Draft
 from qtd_ray.table.links.order import Order
 from qtd_ray.table.links.settle import settle
 from qtd_ray.table.links.ties import Tie, apply_ties
@@ -196,28 +195,30 @@ class TableCodec:
         Args:
             first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
         """
-        wiring, values, allowed = self._wiring, given.values if given else {}, given.allowed if given else {}
-        every = wiring.from_rows(obey(cells, given.evidence, wiring, rng) if given and (values or allowed) else cells)
-        made, drafts = {}, {}
-        for column in self.plan.columns:
-            name, own = column.name, every[wiring.spans[column]]
-            array, known = values.get(name, (None, None))
-            if known is None or not known.all():
-                drawn = allowed.get(name, column).decode(own, rng, first_row)
-                array = drawn if known is None else arrays.where(known, array, drawn)
-            made[name] = array
-            if name in self._linked:
-                fixed = np.zeros(len(cells), bool) if known is None else known.copy()
-                numbers, valid = arrays.to_numbers(array).copy(), arrays.present(array)
-                drafts[name] = Draft(wiring.quantity(name), own, numbers, valid, fixed, allowed.get(name))
+        wiring = self._wiring
+        if given is not None and (given.values or given.allowed):
+            cells = obey(cells, given.evidence, self.layout, rng)
+        given, every = given or Given(Evidence.none(self.layout, 0)), wiring.from_rows(cells)
+        made = {
+            column.name: given.decode(column, every[wiring.spans[column]], rng, first_row)
+            for column in self.plan.columns
+        }
+        made |= self._adjusted(made, every, rng, given)
+        return pa.Table.from_arrays(
+            list(map(_dress, made.values(), self.plan.columns, self._types)), schema=self.schema
+        )
+
+    def _adjusted(
+        self, made: Mapping[str, pa.Array], cells: Cells, rng: np.random.Generator, given: Given
+    ) -> dict[str, pa.Array]:
+        """The columns of orders and ties, made to agree with the (A, B) cells of those."""
+        spans, columns = self._wiring.spans, map(self._wiring.quantity, self._linked)
+        drafts = {each.name: given.draft(each, cells[spans[each]], made[each.name]) for each in columns}
         for order in self.plan.orders:
-            settle(order, drafts, every[wiring.spans[order]], rng)
+            settle(order, drafts, cells[spans[order]], rng)
         ruled = {name for order in self.plan.orders for name in order.names}
-        apply_ties({tie: every[wiring.spans[tie].start] for tie in self.plan.ties}, drafts, ruled)
-        for name, draft in drafts.items():
-            made[name] = arrays.where(values[name][1], made[name], draft.finish()) if name in values else draft.finish()
-        dressed = map(_dress, made.values(), self.plan.columns, self._types)
-        return pa.Table.from_arrays(list(dressed), schema=self.schema)
+        apply_ties({tie: cells[spans[tie].start] for tie in self.plan.ties}, drafts, ruled)
+        return {name: given.verbatim(name, draft.finish()) for name, draft in drafts.items()}
 
     @cached_property
     def _linked(self) -> set[str]:

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from qtd_ray.bits import FREE, Cells, Evidence
+from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.table import arrays, literals
 from qtd_ray.table.arrays import Mask
 from qtd_ray.table.columns.base import Column, Decoder, Weights
 from qtd_ray.table.columns.choice import among
+from qtd_ray.table.columns.numeric import Quantity
 from qtd_ray.table.links.draft import Draft
 from qtd_ray.table.links.settle import unsolvable
 from qtd_ray.table.wiring import Wiring
@@ -33,6 +34,25 @@ class Given:
     evidence: Evidence
     values: Mapping[str, tuple[pa.Array, Mask]] = field(default_factory=dict)
     allowed: Mapping[str, Decoder] = field(default_factory=dict)
+
+    def decode(self, column: Column, cells: Cells, rng: np.random.Generator, first_row: int) -> pa.Array:
+        """A column's values in its (f, B) cells, as far as the conditions leave them open."""
+        if column.name in self.values and self.values[column.name][1].all():
+            return self.values[column.name][0]
+        return self.verbatim(column.name, self.allowed.get(column.name, column).decode(cells, rng, first_row))
+
+    def verbatim(self, name: str, drawn: pa.Array) -> pa.Array:
+        """``drawn``, but with the values that were given."""
+        if name not in self.values:
+            return drawn
+        array, known = self.values[name]
+        return arrays.where(known, array, drawn)
+
+    def draft(self, column: Quantity, cells: Cells, drawn: pa.Array) -> Draft:
+        """``drawn``, for rules and ties to adjust."""
+        fixed = self.values[column.name][1].copy() if column.name in self.values else np.zeros(len(drawn), bool)
+        values, valid = arrays.to_numbers(drawn).copy(), arrays.present(drawn)
+        return Draft(column, cells, values, valid, fixed, self.allowed.get(column.name))
 
 
 class Conditions:
@@ -156,11 +176,11 @@ def _refuse(column: Column, array: pa.Array, lenient: bool) -> None:
         raise ValueError(f"column {column.name!r} {reason}")
 
 
-def obey(cells: Cells, evidence: Evidence, wiring: Wiring, rng: np.random.Generator) -> Cells:
+def obey(cells: Cells, evidence: Evidence, layout: BitLayout, rng: np.random.Generator) -> Cells:
     """(B, F) cells, with any that the evidence rules out drawn again. An exact sampler leaves none."""
     cells = np.where(evidence.cells == FREE, cells, evidence.cells)
     for j, weights in evidence.weights.items():
         rows = np.flatnonzero((weights[np.arange(len(cells)), cells[:, j]] == 0) & (evidence.cells[:, j] == FREE))
-        running = np.cumsum(weights[rows] * wiring.layout.fields[j].prior, axis=1)
+        running = np.cumsum(weights[rows] * layout.fields[j].prior, axis=1)
         cells[rows, j] = (running <= running[:, -1:] * rng.random((len(rows), 1))).sum(1)
     return cells

@@ -16,6 +16,7 @@ from qtd_ray.table.plan import Plan, loses_digits, tally_of
 from qtd_ray.table.stats import TableStats
 
 _MOST_NAMED = 6
+_FRESH = {"key": "Keys get fresh values", "text": "Free text is not learnt, and gets numbered stand-ins"}
 
 
 def notices(plan: Plan, stats: TableStats, config: CodecConfig) -> Iterator[str]:
@@ -41,17 +42,14 @@ def _findings(column: Column, stats: TableStats, config: CodecConfig) -> Iterato
         return
     seen, tally = stats.parts["value", column.name], tally_of(stats, column.name)
     if isinstance(column, Identifier):
-        yield (
-            "Keys get fresh values" if column.kind == "key" else "Free text is not learnt, and gets numbered stand-ins",
-            0,
-        )
+        yield _FRESH[column.kind], 0
     elif isinstance(column, Empty):
         yield "Too few values to keep any, so always null", column.withheld
     elif isinstance(column, Category):
         crowded = len(column.levels) == MOST_LEVELS or not tally.exact
-        which = "all but the most frequent values" if crowded else f"values in fewer than {config.min_count} rows"
-        stand_in = PLACEHOLDER if arrays.is_text(column.type) else "A frequent value"
-        yield f"{stand_in} stands in for {which}", column.withheld
+        which = "All but the most frequent values" if crowded else f"Values in fewer than {config.min_count} rows"
+        stand_in = PLACEHOLDER if arrays.is_text(column.type) else "frequent ones"
+        yield f"{which} come out as {stand_in}", column.withheld
     elif config.half_width:
         yield f"Values beyond ±{config.half_width:g} are clipped to the outermost cells", column.withheld
     else:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from qtd_ray.table import arrays
 from qtd_ray.table.columns.base import Column
 from qtd_ray.table.columns.categorical import Category, frequent_levels
-from qtd_ray.table.columns.identifier import Empty, Identifier, is_free_text, is_serial
+from qtd_ray.table.columns.identifier import Empty, Identifier, is_free_text, is_integer_key
 from qtd_ray.table.columns.numeric import Number, Quantity
 from qtd_ray.table.columns.temporal import Moment
 from qtd_ray.table.columns.vector import Vector
@@ -91,7 +91,7 @@ def _guess(field: pa.Field, stats: TableStats, min_count: int) -> str:
         return "category"
     if loses_digits(kind, seen) and kind.scale == 0 and tally.is_unique:
         return "key"
-    return "key" if pa.types.is_integer(kind) and is_serial(seen) else kinds_for(kind)[0]
+    return "key" if pa.types.is_integer(kind) and is_integer_key(seen) else kinds_for(kind)[0]
 
 
 def _column(field: pa.Field, stats: TableStats, config: CodecConfig, bits: int, ruled: bool) -> Column:

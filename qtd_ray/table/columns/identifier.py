@@ -19,14 +19,20 @@ from qtd_ray.table.numbers.sketch import Sketch
 from qtd_ray.table.numbers.tally import Tally
 
 
-def is_serial(sketch: Sketch) -> bool:
-    """Whether integers number their rows: packed so closely that measurements would repeat, and yet they do not."""
+def is_integer_key(sketch: Sketch) -> bool:
+    """Whether integers label their rows: they do not repeat, and are serial or else random digits of one length."""
     if sketch.rows < 20 or not sketch.tally.is_unique:
         return False
     points = sketch.points()
-    quartiles = points.values[np.searchsorted(np.cumsum(points.weights), [sketch.rows / 4, sketch.rows * 3 / 4])]
-    filled = sketch.rows / 2 / (int(quartiles[1]) - int(quartiles[0]))
-    return filled >= 0.2 and filled * sketch.rows >= 19
+    share = np.cumsum(points.weights) / sketch.rows
+    lower, upper = points.values[np.searchsorted(share, [0.25, 0.75])].tolist()
+    # Measurements that filled this share of their range would have repeated some ten times.
+    filled = sketch.rows / 2 / (upper - lower)
+    if filled >= 0.2 and filled * sketch.rows >= 19:
+        return True
+    least = 10.0 ** (len(str(points.values[0])) - 1)
+    unevenness = np.abs(share - (points.values - least) / (9 * least)).max()
+    return bool(least >= 1e5 and sketch.rows >= 100 and unevenness < 0.02 + 2 / sketch.rows**0.5)
 
 
 def is_free_text(tally: Tally, min_count: int) -> bool:

@@ -57,7 +57,7 @@ def test_five_thousand_levels_get_a_cell_each():
 def test_levels_beyond_the_limit_share_the_placeholder():
     codec = fit({"x": [f"level {i % 9000}" for i in range(45_000)]})
     assert summary(codec).cells == MOST_LEVELS + 1
-    assert "all but the most frequent" in codec.notices[0]
+    assert "All but the most frequent" in codec.notices[0]
 
 
 def test_frequent_text_survives_among_more_one_offs_than_are_counted():

@@ -12,9 +12,10 @@ RNG = np.random.default_rng(0)
         pa.array(RNG.permutation(1000) + 1, pa.int32()),
         pa.array(RNG.permutation(5000)[:2000] + 10**17),
         pa.array(np.arange(200_000)),
+        pa.array(10**8 + RNG.choice(9 * 10**8, 1000, replace=False)),
         pa.array([f"secret-{i:06}" for i in range(1000)], pa.large_string()),
     ],
-    ids=["shuffled", "sampled", "sketched", "text"],
+    ids=["shuffled", "sampled", "sketched", "nine random digits", "text"],
 )
 def test_keys_are_fresh_of_the_same_type_and_unique_across_workers(keys):
     codec = fit({"x": keys})
@@ -28,11 +29,12 @@ def test_keys_are_fresh_of_the_same_type_and_unique_across_workers(keys):
     "values",
     [
         np.cumsum(RNG.integers(1, 100, 1000)),
+        1_600_000_000 + RNG.choice(10**8, 1000, replace=False),
         np.sort(RNG.normal(size=1000)),
         RNG.integers(0, 1000, 1000),
         RNG.integers(0, 200_000, 200_000),
     ],
-    ids=["odometer", "floats", "repeats", "sketched repeats"],
+    ids=["odometer", "epoch seconds", "floats", "repeats", "sketched repeats"],
 )
 def test_a_measurement_is_no_key_whatever_its_name(values):
     assert summary(fit({"customer_id": values}), "customer_id").kind == "number"

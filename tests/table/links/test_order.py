@@ -60,7 +60,7 @@ def test_durations_survive_given_values_on_either_side(name, trips, trip_codec):
 
 @pytest.mark.parametrize("kind", [float, int])
 def test_a_chain_leaves_the_law_of_data_that_obeys_it_unchanged(kind):
-    """With 8 cells, many rows share a cell with their neighbour: clipping would make a tenth of them equal."""
+    """With 8 cells, many rows share a cell with their neighbour: clipping would make half of those equal."""
     low, mid, high = np.sort(np.random.default_rng(0).random((3, N)) * 10**6, axis=0).astype(kind)
     drawn = again({"low": low, "mid": mid, "high": high}, rules=["low <= mid <= high"], bits=3)
     a, b, c = (each.to_numpy() for each in drawn.columns)
