@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from qtd_ray.diffusion import SampleConfig
     from qtd_ray.model import ModelConfig
     from qtd_ray.report import compare
-    from qtd_ray.synthesizer import Request, Synthesizer
+    from qtd_ray.request import Request
+    from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.table.codec import CodecConfig
     from qtd_ray.table.files import ReadOptions, read_table, write_table
     from qtd_ray.training import Progress, TrainConfig
@@ -37,11 +38,14 @@ __all__ = [
     "write_table",
 ]
 
+MLFLOW_SCHEMES = ("models:/", "runs:/")
+
 _HOMES = {
     "diffusion": ("SampleConfig",),
     "model": ("ModelConfig",),
     "report": ("compare",),
-    "synthesizer": ("Request", "Synthesizer"),
+    "request": ("Request",),
+    "synthesizer": ("Synthesizer",),
     "table.codec": ("CodecConfig",),
     "table.files": ("ReadOptions", "read_table", "write_table"),
     "training": ("Progress", "TrainConfig"),
@@ -102,8 +106,13 @@ def load(location: str | os.PathLike[str], device: str | None = None) -> Synthes
     """Open a model from a path, an object-store URI, or an MLflow ``models:/`` or ``runs:/`` URI."""
     from qtd_ray.synthesizer import Synthesizer
 
-    if str(location).startswith(("models:/", "runs:/")):
-        from qtd_ray.tracking import fetch_model
+    return Synthesizer.load(locate(location), device)
 
-        location = fetch_model(str(location))
-    return Synthesizer.load(location, device)
+
+def locate(location: str | os.PathLike[str]) -> str:
+    """Where a model's file is. One in MLflow is downloaded first."""
+    if not str(location).startswith(MLFLOW_SCHEMES):
+        return str(location)
+    from qtd_ray.tracking import fetch_model
+
+    return fetch_model(str(location))

@@ -19,7 +19,8 @@ class SampleConfig:
 
     Attributes:
         sampler: One of `SAMPLERS`. The last three belong to the Gaussian baseline.
-        steps: Network calls per row, for the samplers that take steps. Each has its own default.
+        steps: Network calls per row, for the samplers that take steps. Each has its own default. Without it,
+            `fast` draws a field per call; with it, the leading bits come from that many bridge steps first.
         tolerance: The total variation that a uniformization sampler may add to the network's own error.
     """
 
@@ -53,6 +54,9 @@ class Draw:
 
 class Diffusion(nn.Module, ABC):
     """A generative model of the rows of ``layout``."""
+
+    learning_rate = 0.004
+    """The peak rate that suits the method, unless the user sets one."""
 
     def __init__(self, layout: BitLayout) -> None:
         super().__init__()

@@ -22,16 +22,19 @@ class ModelConfig:
         method: "qtd", or "gaussian" for the continuous baseline.
         width: Features in the backbone. By default it follows from the data and the budget.
         depth: Gated blocks in the backbone. Likewise.
+        coarse_bits: How many leading bits of a long code the diffusion draws, leaving the rest to its closing step.
+            16 gives it every bit.
     """
 
     method: str = "qtd"
     width: int | None = None
     depth: int | None = None
+    coarse_bits: int = 3
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ValueError(f"there is no method {self.method!r}; choose one of {', '.join(METHODS)}")
-        for name, value in ("width", self.width), ("depth", self.depth):
+        for name, value in ("width", self.width), ("depth", self.depth), ("coarse_bits", self.coarse_bits):
             if value is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")
 
@@ -46,4 +49,6 @@ def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Diffu
         raise ValueError("the model's width and depth are not set; call ModelConfig.sized first")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed or 0)
-        return (QTD if config.method == "qtd" else Gaussian)(layout, config.width, config.depth)
+        if config.method == "gaussian":
+            return Gaussian(layout, config.width, config.depth)
+        return QTD(layout, config.width, config.depth, config.coarse_bits)

@@ -10,8 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_FEW_ROWS = 16
-
 
 @functools.cache
 def _has_bfloat16(device_type: str) -> bool:
@@ -21,8 +19,13 @@ def _has_bfloat16(device_type: str) -> bool:
 
 
 def compute_dtype(device: torch.device, rows: int) -> torch.dtype:
-    """bfloat16 where the hardware multiplies it natively, unless the rows are too few to repay its set-up."""
-    return torch.bfloat16 if rows > _FEW_ROWS and _has_bfloat16(device.type) else torch.float32
+    """bfloat16 where the hardware multiplies it natively, except for one row, which cannot repay its set-up."""
+    return torch.bfloat16 if rows > 1 and _has_bfloat16(device.type) else torch.float32
+
+
+def normalize(h: Tensor) -> Tensor:
+    """(features, B) scaled so that each row's features have a root mean square of 1."""
+    return h * (h * h).mean(0).add_(1e-3).rsqrt()
 
 
 class Linear(nn.Module):
@@ -46,7 +49,7 @@ class GatedBlock(nn.Module):
         self.contract = Linear(width, width, gain=0.0)
 
     def forward(self, h: Tensor) -> Tensor:
-        gate, value = self.expand(h * (h * h).mean(0).add(1e-3).rsqrt()).chunk(2)
+        gate, value = self.expand(normalize(h)).chunk(2)
         return h + self.contract(F.silu(gate) * value)
 
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
@@ -19,66 +16,10 @@ from qtd_ray import bundle
 from qtd_ray.bits import Evidence
 from qtd_ray.diffusion import Diffusion, SampleConfig
 from qtd_ray.model import ModelConfig, build
+from qtd_ray.request import Request
 from qtd_ray.table.codec import CodecConfig, TableCodec
 from qtd_ray.table.files import ReadOptions, open_source, read_table
-from qtd_ray.table.stats import TableStats
 from qtd_ray.training import Corpus, Progress, TrainConfig, train
-
-
-@dataclass(frozen=True)
-class Request:
-    """Rows to draw.
-
-    Attributes:
-        rows: How many.
-        given: Conditions by column, for every row; or a table of ``rows`` partial rows.
-        seed: The same seed gives the same rows on the same hardware.
-        first_row: Where these rows stand in a larger job. It numbers keys, and seeds each block.
-        fill: To impute: the columns of the table ``given`` whose gaps to fill. The answer is then that table.
-    """
-
-    rows: int
-    given: Mapping[str, Any] | pa.Table | None = None
-    seed: int | None = None
-    config: SampleConfig = field(default_factory=SampleConfig)
-    first_row: int = 0
-    fill: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.rows, int | np.integer) or self.rows < 0:
-            raise ValueError(f"rows must be a whole number, zero or more, not {self.rows!r}")
-        if self.seed is not None and self.seed < 0:
-            raise ValueError(f"seed must be zero or more, not {self.seed}")
-        if isinstance(self.given, pa.Table) and len(self.given) != self.rows:
-            raise ValueError(f"{len(self.given)} partial rows give as many new ones, not {self.rows}; leave rows out")
-
-    def split(self, size: int) -> Iterator[Request]:
-        """This request in consecutive parts of at most ``size`` rows. There is always at least one."""
-        for start in range(0, max(self.rows, 1), size):
-            rows = min(size, self.rows - start)
-            given = self.given.slice(start, rows) if isinstance(self.given, pa.Table) else self.given
-            yield replace(self, rows=rows, given=given, first_row=self.first_row + start)
-
-    def answer(self, drawn: pa.Table) -> pa.Table:
-        """The drawn rows or, when imputing, the given table with its gaps filled from them."""
-        if self.fill is None:
-            return drawn
-        table: pa.Table = self.given
-        for name in self.fill:
-            column = table[name]
-            if pa.types.is_floating(column.type):
-                column = pc.if_else(pc.is_nan(column), None, column)
-            table = table.set_column(table.column_names.index(name), name, _coalesce(name, column, drawn[name]))
-        return table
-
-
-def _coalesce(name: str, column: pa.ChunkedArray, drawn: pa.ChunkedArray) -> pa.ChunkedArray:
-    """``column`` with its nulls taken from ``drawn``, in its own type if that holds them."""
-    for kind in column.type, drawn.type:
-        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            both = pa.chunked_array(column.cast(kind).chunks + drawn.cast(kind).chunks, kind)
-            return both.take(np.arange(len(column)) + len(column) * column.is_null().to_numpy())
-    raise ValueError(f"column {name!r} holds {column.type}, but the model learnt it as {drawn.type}")
 
 
 def choose_device(device: torch.device | str | None) -> torch.device:
@@ -113,15 +54,16 @@ class Synthesizer:
         model: ModelConfig | None = None,
         training: TrainConfig | None = None,
         device: torch.device | str | None = None,
+        on_codec: Callable[[TableCodec], object] | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Synthesizer:
         """Learn a table in this process. `qtd_ray.fit` is the short form."""
         codec, model, training = codec or CodecConfig(), model or ModelConfig(), training or TrainConfig()
         device = choose_device(device)
         source = open_source(data, read or ReadOptions())
-        empty = TableStats.of(source.schema.empty_table(), codec)
-        stats = functools.reduce(TableStats.merge, (TableStats.of(part, codec) for part in source), empty)
-        table_codec = TableCodec.from_stats(stats, codec)
+        table_codec = TableCodec.fit(source.schema, source, codec)
+        if on_codec:
+            on_codec(table_codec)
         layout = table_codec.layout
         shards = [layout.pack(table_codec.encode(part)) for part in source]
         corpus = Corpus(layout, shards, [len(shard) for shard in shards])
@@ -188,16 +130,8 @@ class Synthesizer:
             columns: Where to fill. By default, every column that the model knows.
             draws: If more than one, that many completed tables are stacked, and a column ``draw`` numbers them.
         """
-        request = self.imputation(data, columns=columns, seed=seed, config=SampleConfig(sampler, steps))
-        if draws < 1:
-            raise ValueError(f"draws must be at least 1, not {draws}")
-        if draws == 1:
-            return pa.concat_tables(self.stream(request), promote_options="permissive")
-        parts = (part for k in range(draws) for part in self.stream(replace(request, first_row=k * request.rows)))
-        stacked = pa.concat_tables(parts, promote_options="permissive")
-        if "draw" in stacked.column_names:
-            raise ValueError("the table already has a column 'draw', which several draws need; rename it")
-        return stacked.append_column("draw", pa.array(np.arange(draws).repeat(request.rows)))
+        request = self.imputation(data, columns=columns, draws=draws, seed=seed, config=SampleConfig(sampler, steps))
+        return self.generate([request])[0]
 
     def imputation(self, data: Any, *, columns: Sequence[str] | None = None, **settings: Any) -> Request:
         """The request that `impute` makes, for `stream` or `generate`. ``settings`` are further fields of it."""
@@ -221,10 +155,10 @@ class Synthesizer:
         answers: dict[int, pa.Table] = {}
         shared: dict[SampleConfig, list[int]] = {}
         for i, request in enumerate(requests):
-            if request.seed is None and request.rows <= self.block_rows:
+            if request.seed is None and request.rows <= self.block_rows and request.draws == 1:
                 shared.setdefault(request.config, []).append(i)
             else:
-                answers[i] = pa.concat_tables(self.stream(request))
+                answers[i] = pa.concat_tables(self.stream(request), promote_options="permissive")
         for group in shared.values():
             answers.update(zip(group, self._draw([requests[i] for i in group]), strict=True))
         return [answers[i] for i in range(len(requests))]
@@ -269,6 +203,15 @@ class Synthesizer:
             generator = self._generators(seed, first_row + start)[1]
             estimates[start : start + len(block)] = self.diffusion.nll_bound(block, draws, generator).cpu().numpy()
         return pa.table({"nll_bound": estimates.mean(1) + extra, "nll_error": estimates.std(1, ddof=1) / draws**0.5})
+
+    def scored(self, request: Request, draws: int = 8) -> Iterator[pa.Table]:
+        """The table ``request.given`` with the columns of `likelihood` added, a block at a time."""
+        for block in request.split(self.block_rows):
+            table: pa.Table = block.given
+            scores = self.likelihood(table, draws=draws, seed=block.seed, first_row=block.first_row)
+            if taken := set(scores.column_names) & set(table.column_names):
+                raise ValueError(f"the table already has a column {min(taken)!r}, which the scores need; rename it")
+            yield pa.table(table.columns + scores.columns, table.column_names + scores.column_names)
 
     def nll_bound(self, data: Any, *, draws: int = 8, seed: int | None = None) -> NDArray[np.float64]:
         """The first column of `likelihood`. The higher it is, the stranger the row."""

@@ -140,10 +140,7 @@ def generate(
             source = read.open(input_at(table), like=synthesizer.codec.schema)
             request = synthesizer.imputation(source, seed=seed, config=sampling.build())
         else:
-            conditions = given.build(synthesizer.codec, read)
-            if rows is None:
-                rows = len(conditions) if conditions is not None and given.given_file else synthesizer.codec.rows
-            request = qtd_ray.Request(rows, conditions, seed, sampling.build())
+            request = given.request(synthesizer.codec, rows, seed, sampling, read)
         made = generate(
             synthesizer,
             request,

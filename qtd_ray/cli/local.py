@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -48,8 +47,9 @@ def fit(
     configs: dict[str, Any] = {"codec": codec.build(), "model": model.build(), "training": training.build()}
     source = read.open(data)
     with training_progress() as on_progress:
-        fitted = qtd_ray.Synthesizer.fit(source, **configs, device=device, on_progress=on_progress)
-    notices(fitted.codec.notices)
+        fitted = qtd_ray.Synthesizer.fit(
+            source, **configs, device=device, on_codec=lambda codec: notices(codec.notices), on_progress=on_progress
+        )
     fitted.save(out)
     say(f"Learnt {fitted.codec.rows:,} rows of {len(fitted.codec.schema):,} columns; wrote the model to {out}")
 
@@ -89,20 +89,11 @@ def impute(
     read: ReadFlags,
 ) -> None:
     """Fill the empty cells of a table, and leave the rest as it is."""
-    import pyarrow as pa
-
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     source = read.open(data, like=synthesizer.codec.schema, guess=has_types(out))
-    if draws > 1 and "draw" in source.schema.names:
-        raise ValueError("the table already has a column 'draw', which several draws need; rename it")
-    request = synthesizer.imputation(source, columns=fill or None, seed=seed, config=sampling.build())
-    parts = (
-        part.append_column("draw", pa.repeat(draw, len(part))) if draws > 1 else part
-        for draw in range(draws)
-        for part in synthesizer.stream(replace(request, first_row=draw * request.rows))
-    )
-    emit(parts, out, "Imputing", draws * request.rows)
+    request = synthesizer.imputation(source, columns=fill or None, draws=draws, seed=seed, config=sampling.build())
+    emit(synthesizer.stream(request), out, "Imputing", draws * request.rows)
 
 
 def likelihood(
@@ -120,20 +111,10 @@ def likelihood(
     Adds the columns nll_bound, an upper bound on the row's negative log-likelihood in nats, and nll_error, its
     standard error.
     """
-    import pyarrow as pa
-
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema, guess=has_types(out)))
-    for name in {"nll_bound", "nll_error"} & set(table.column_names):
-        raise ValueError(f"the table already has a column {name!r}, which the scores need; rename or remove it")
-
-    def scored(start: int) -> pa.Table:
-        block = table.slice(start, synthesizer.block_rows)
-        scores = synthesizer.likelihood(block, draws=draws, seed=seed, first_row=start)
-        return pa.table(block.columns + scores.columns, names=block.column_names + scores.column_names)
-
-    emit(map(scored, range(0, max(len(table), 1), synthesizer.block_rows)), out, "Scoring", len(table))
+    emit(synthesizer.scored(qtd_ray.Request(len(table), table, seed), draws), out, "Scoring", len(table))
 
 
 def report(

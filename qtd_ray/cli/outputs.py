@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from qtd_ray import MLFLOW_SCHEMES
 from qtd_ray.cli.console import printable, progress, say
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ def check_apart(out: str | None, *inputs: str | None) -> None:
     from qtd_ray.table.files.listing import would_read
 
     for location in inputs:
-        if out and location and not location.startswith(("models:/", "runs:/")):
+        if out and location and not location.startswith(MLFLOW_SCHEMES):
             (ours, target), (theirs, path) = resolve(out), resolve(location)
             if ours.type_name == theirs.type_name and would_read(path, target):
                 raise ValueError(f"the output {out} would overwrite or join the input {location}: choose another --out")

@@ -32,7 +32,9 @@ class Stack:
 class Cube(nn.Module):
     """The hypercube of a layout. It has no weights, and is a module so that it moves with the model."""
 
+    prior: Tensor
     log_prior: Tensor
+    position: Tensor
     first_cell: Tensor
     field_of_cell: Tensor
     field_of_bit: Tensor
@@ -40,6 +42,7 @@ class Cube(nn.Module):
     words: Tensor
     stacked_bits: Tensor
     unstacked_bits: Tensor
+    stacked_fields: Tensor
     unstacked_fields: Tensor
     matches: Tensor
 
@@ -56,13 +59,18 @@ class Cube(nn.Module):
         self.cell_spans = [slice(starts[j], starts[j] + field.size) for j, field in enumerate(fields)]
 
         log_prior, words = np.full((self.cells, 1), NEVER, np.float32), np.zeros(self.cells, np.int32)
+        prior, position = np.zeros_like(log_prior), np.full_like(log_prior, -1)
         for field, span in zip(fields, self.cell_spans, strict=True):
+            prior[span, 0] = field.prior
+            position[span][: field.ordered, 0] = (np.arange(field.ordered) + 0.5) / max(field.ordered, 1)
             log_prior[span, 0] = np.log(field.prior / field.prior.max())
             words[span] = field.codes @ (1 << np.arange(field.width))
         codes = [words[starts[j] : starts[j] + size, None] >> np.arange(widths[j]) & 1 for j, size in padded.items()]
         stacked_bits = np.concatenate([np.r_[layout.spans[j]] + half for j in padded for half in (0, layout.bits)])
         buffers = {
+            "prior": prior,
             "log_prior": log_prior,
+            "position": position,
             "words": words,
             "first_cell": np.array([[span.start] for span in self.cell_spans]),
             "field_of_cell": np.repeat(list(padded), list(padded.values())),
@@ -70,6 +78,7 @@ class Cube(nn.Module):
             "place_of_bit": np.concatenate([np.arange(width, dtype=np.int32) for width in widths])[:, None],
             "stacked_bits": stacked_bits,
             "unstacked_bits": np.argsort(stacked_bits),
+            "stacked_fields": np.array(list(padded)),
             "unstacked_fields": np.argsort(list(padded)),
             "matches": np.concatenate([np.hstack([code, 1 - code]).ravel() for code in codes]).astype(np.float32),
         }

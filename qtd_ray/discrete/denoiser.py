@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from qtd_ray.bits import FREE, Evidence
 from qtd_ray.diffusion import Draw
@@ -25,12 +26,14 @@ class Clues:
         free: (D, B) 1 for a bit that is to be drawn, and 0 for an observed one.
         known: (D, B) ±`CERTAIN` for an observed bit, and 0 for the others.
         log_weights: (N, B) the log-likelihood of a set or range for each cell, if any row has one.
+        context: (width, B) what a network has read from evidence that is finer than these cells, if any.
     """
 
     cells: Tensor
     free: Tensor
     known: Tensor
     log_weights: Tensor | None
+    context: Tensor | None = None
 
     @classmethod
     def of(cls, cube: Cube, evidence: Evidence) -> Clues:
@@ -54,8 +57,15 @@ class Clues:
         return self.cells.shape[1]
 
     def __getitem__(self, rows: slice | Tensor) -> Clues:
-        log_weights = None if self.log_weights is None else self.log_weights[:, rows].contiguous()
-        return Clues(*(each[:, rows].contiguous() for each in (self.cells, self.free, self.known)), log_weights)
+        parts = {name: each[:, rows].contiguous() for name, each in vars(self).items() if each is not None}
+        return replace(self, **parts)
+
+    def padded(self, rows: int) -> Clues:
+        """These clues, followed by rows of which nothing is known, to make ``rows`` in all."""
+        blanks = {"cells": FREE, "free": 1}
+        parts = {name: each for name, each in vars(self).items() if each is not None}
+        sides = 0, rows - len(self)
+        return replace(self, **{name: F.pad(each, sides, value=blanks.get(name, 0)) for name, each in parts.items()})
 
     def llr(self, y: Tensor, u: Tensor) -> Tensor:
         """(D, B) each bit's log-likelihood ratio for being set: u·y where it is free."""
@@ -74,7 +84,7 @@ def choose(weights: Tensor, generator: torch.Generator, at_least: Tensor | None 
     Returns:
         The indices and the sums of the weights, each (..., B).
     """
-    running = weights.mT.to(torch.float32, memory_format=torch.contiguous_format, copy=True).cumsum_(-1)
+    running = weights.float().mT.contiguous().cumsum(-1)
     total = running[..., -1]
     scale = total if at_least is None else torch.maximum(total, at_least)
     # In (0, 1], so that neither end of the range can land on a weight of zero.
@@ -108,8 +118,8 @@ class Posterior:
 class Reveal(Protocol):
     """A denoiser at u = 0 whose fields become observed one by one."""
 
-    def logits(self, fields: list[int]) -> list[Tensor]:
-        """(K, B) for each of ``fields``: its log posterior given the clues and all that was observed since."""
+    def logits(self, field: int) -> Tensor:
+        """(K, B) the field's log posterior given the clues and all that was observed since."""
 
     def observe(self, field: int, cells: Tensor) -> None:
         """Fix ``field`` at (B,) cells."""
@@ -124,9 +134,6 @@ class Denoiser(Protocol):
 
     def __call__(self, y: Tensor, u: Tensor, clues: Clues) -> Posterior:
         """The posterior given (D, B) noisy signs at the (B,) levels ``u``."""
-
-    def reveal(self, clues: Clues) -> Reveal:
-        """Start from ``clues`` alone."""
 
 
 class Sampler(Protocol):

@@ -1,34 +1,45 @@
-"""The `fast` sampler: each field goes from pure noise to data in a step of its own.
+"""Drawing in few network calls: field by field along the chain, or all fields together on a short grid."""
 
-Stepping all fields together along one grid of u loses their dependence within each step. Here the noise
-levels are staggered instead: a field stays at u = 0 until its turn, is drawn from its posterior, and is
-observed from then on. With a step per field this is the chain rule, so it has no error of its own; and a
-step costs one pass of the backbone, since only one field's input changes and only one's output is needed.
-"""
-
+import itertools
+import math
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from qtd_ray.bits import FREE
 from qtd_ray.diffusion import Draw
-from qtd_ray.discrete.denoiser import Clues, Denoiser, choose
+from qtd_ray.discrete.denoiser import Clues, Denoiser, Reveal, choose
+from qtd_ray.discrete.hypercube import flip, uniform_bits
+
+
+def draw_in_turn(reveal: Reveal, clues: Clues, generator: torch.Generator) -> Draw:
+    """Draw each field that is not observed, given those before it. This is the chain rule, so it adds no error."""
+    cells = clues.cells.clone()
+    wanted = (cells == FREE).any(1).nonzero()[:, 0].tolist()
+    for j in wanted:
+        cells[j] = torch.where(cells[j] == FREE, choose(reveal.logits(j).softmax(0), generator)[0], cells[j])
+        reveal.observe(j, cells[j])
+    return Draw(cells.T, len(wanted))
 
 
 @dataclass(frozen=True)
-class Fast:
-    """One field per network call or, given fewer ``steps``, several that are drawn independently."""
+class Bridge:
+    """At each of ``steps`` levels, draw clean cells from the posterior and move the noisy bits towards them.
 
-    steps: int | None = None
+    With a = tanh(u/2), the exact bridge from a to b keeps a bit with probability ½(1 + a/b)(1 + b·x·y)/(1 + a·x·y).
+    Only the dependence between fields within one step is lost.
+    """
+
+    steps: int
 
     def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Draw:
-        cells = clues.cells.clone()
-        wanted = (cells == FREE).any(1).nonzero()[:, 0].tolist()
-        steps = min(self.steps or len(wanted), len(wanted))
-        reveal = denoiser.reveal(clues)
-        for step in range(steps):
-            fields = wanted[step::steps]  # neighbours in a table tend to be related, so keep them apart
-            for j, logits in zip(fields, reveal.logits(fields), strict=True):
-                cells[j] = torch.where(cells[j] == FREE, choose(logits.softmax(0), generator)[0], cells[j])
-                reveal.observe(j, cells[j])
-        return Draw(cells.T, steps)
+        def clean(y: Tensor, a: float) -> Tensor:
+            return denoiser(y, torch.full_like(y[0], 2 * math.atanh(a)), clues).draw(generator)
+
+        levels = [math.sin(math.pi * j / (2 * self.steps)) for j in range(self.steps)]
+        y = uniform_bits(*clues.free.shape, generator)
+        for a, b in itertools.pairwise(levels):
+            agree = denoiser.cube.signs(clean(y, a)) * y
+            y = flip(y, 1 - (1 + a / b) * (1 + b * agree) / (2 + 2 * a * agree), generator)
+        return Draw(clues.complete(clean(y, levels[-1])).T, self.steps)

@@ -39,6 +39,20 @@ def score_entropy(wrong: Tensor, flipped: Tensor, u: Tensor) -> Tensor:
     return wrong - flipped + (c + flipped) * (torch.log1p(flipped / c) - torch.log1p(wrong / c))
 
 
+def training_loss(denoiser: Denoiser, cells: Tensor, clues: Clues, generator: torch.Generator) -> Tensor:
+    """(B,) score entropy plus the cells' cross-entropy, at one level of u for each row of (F, B) ``cells``.
+
+    The true posterior minimises both at every u, so how the levels are weighted is free. They are left as drawn:
+    the weights that make a likelihood bound would put most of the gradient's noise into rare flips at high u.
+    """
+    shuffle = torch.randperm(len(clues), generator=generator, device=cells.device)
+    u, _ = draw_levels(stratified(len(clues), generator)[shuffle])
+    x = denoiser.cube.signs(cells)
+    y = flip(x, wrong_probability(u), generator)
+    posterior = denoiser(y, u, clues)
+    return (score_entropy(posterior.wrong(y), (1 - x * y) / 2, u) * clues.free).sum(0) + posterior.nats(cells).sum(0)
+
+
 def likelihood_bound(denoiser: Denoiser, cells: Tensor, levels: int, generator: torch.Generator) -> Tensor:
     """(B,) an unbiased estimate of the bound for (F, B) cells, from ``levels`` stratified values of u per row."""
     x = denoiser.cube.signs(cells)

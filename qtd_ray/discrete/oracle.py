@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from qtd_ray.bits import BitLayout
@@ -54,9 +53,8 @@ class _OracleReveal:
     oracle: Oracle
     log_joint: Tensor
 
-    def logits(self, fields: list[int]) -> list[Tensor]:
-        marginals = self.oracle.marginals(self.log_joint)
-        return [marginals[self.oracle.cube.cell_spans[j]] for j in fields]
+    def logits(self, field: int) -> Tensor:
+        return self.oracle.marginals(self.log_joint)[self.oracle.cube.cell_spans[field]]
 
     def observe(self, field: int, cells: Tensor) -> None:
         self.log_joint = self.log_joint + NEVER * (self.oracle.support[field, :, None] != cells)

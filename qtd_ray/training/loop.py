@@ -22,7 +22,7 @@ from qtd_ray.training.state import TrainState
 
 _CLOCK_STEPS = 10
 """Workers agree on the time, and the weights are averaged, once in this many steps."""
-_HELD_OUT_DRAWS = 8192
+_HELD_OUT_DRAWS = 4096
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,14 @@ def train(
     rank, world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     device = diffusion.device
     batch_size = config.batch_size or 512
-    peak_rate = config.learning_rate or 0.006
+    peak_rate = config.learning_rate or diffusion.learning_rate
     max_steps = config.max_steps or (None if config.time_budget else 8000)
     schedule = replace(resume.schedule) if resume else Schedule(max_steps, config.time_budget)
     started -= schedule.seconds
 
-    averaged = copy.deepcopy(diffusion).requires_grad_(False)
+    averaged = copy.deepcopy(diffusion).requires_grad_(False).eval()
     live, average = list(diffusion.parameters()), list(averaged.parameters())
-    optimizer = torch.optim.AdamW(live, peak_rate, betas=(0.9, 0.99), weight_decay=0.03, fused=True)
+    optimizer = torch.optim.AdamW(live, peak_rate, betas=(0.9, 0.99), weight_decay=0.1, fused=True)
     best = [weight.clone() for weight in average]
     for weight in live:
         optimizer.state[weight] = {"step": torch.zeros((), device=device)}

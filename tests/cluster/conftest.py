@@ -1,9 +1,9 @@
 """One real Ray cluster for all the tests here: on loopback, reporting nothing, with a home folder of its own."""
 
-import logging
 import os
 import secrets
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +17,7 @@ SWITCHES = {
     "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_raylet_start_wait_time_s": "120",  # For busy machines.
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -109,14 +110,17 @@ def add_node(cluster):
 def bucket(cluster):
     """The URI of a bucket on a local S3 server, which the cluster's workers reach too."""
     import boto3
-    from moto.server import ThreadedMotoServer
+    from botocore.config import Config
 
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2]), verbose=False)
-    server.start()
-    boto3.client("s3").create_bucket(Bucket="tables")
-    yield "s3://tables"
-    server.stop()
+    # In a process of its own: Arrow can hold the GIL while it waits for an answer.
+    command = [sys.executable, "-m", "moto.server", "-H127.0.0.1", "-p", os.environ["AWS_ENDPOINT_URL"].split(":")[2]]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            patient = Config(retries={"mode": "standard", "max_attempts": 12})
+            boto3.client("s3", config=patient).create_bucket(Bucket="tables")
+            yield "s3://tables"
+        finally:
+            server.terminate()
 
 
 @pytest.fixture(scope="session")

@@ -10,11 +10,14 @@ from qtd_ray.discrete import exact, hypercube
 from qtd_ray.discrete.clock import Clock
 from qtd_ray.discrete.denoiser import Posterior
 from qtd_ray.discrete.exact import Exact
-from qtd_ray.discrete.fast import Fast
+from qtd_ray.discrete.fast import Bridge, draw_in_turn
 
 ROWS = 40_000
 TOLERANCE = 1e-3
-SAMPLERS = {"exact": Exact(TOLERANCE), "fast": Fast()}
+SAMPLERS = {
+    "exact": Exact(TOLERANCE),
+    "fast": lambda oracle, clues, generator: draw_in_turn(oracle.reveal(clues), clues, generator),
+}
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -37,11 +40,12 @@ def test_a_wrong_free_rate_is_caught(monkeypatch):
     assert law.distance(law.sample(Exact(TOLERANCE), ROWS).cells) > TOLERANCE + law.noise(ROWS)
 
 
-def test_fewer_fast_steps_than_fields_lose_dependence():
-    law = LAWS["parity"]
-    draw = law.sample(Fast(steps=1), ROWS)
-    assert draw.calls == 1
-    assert law.distance(draw.cells) == pytest.approx(0.5, abs=0.02)
+def test_the_bridge_loses_dependence_within_a_step_and_regains_it_with_more(device):
+    law = LAWS["sparse"]
+    marginals = [law.table.sum(tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    independent = normalised(np.einsum("i,j,k", *marginals))
+    assert independent.distance(law.sample(Bridge(1), ROWS, device).cells) <= independent.noise(ROWS)
+    assert law.distance(law.sample(Bridge(48), ROWS, device).cells) <= 0.005 + law.noise(ROWS)
 
 
 @pytest.mark.parametrize(

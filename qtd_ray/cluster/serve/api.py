@@ -65,7 +65,9 @@ def create_api(
 
     if metrics:
 
-        @private.get("/metrics", summary="Ray's Prometheus metrics for one node.", response_class=PlainTextResponse)
+        @private.get(
+            "/metrics", summary="Ray's Prometheus metrics of this application.", response_class=PlainTextResponse
+        )
         def read_metrics() -> Response:
             try:
                 return PlainTextResponse(metrics())

@@ -1,12 +1,17 @@
-"""Our own series among Ray's Prometheus metrics, and a way to read them all through the endpoint."""
+"""Our own series among Ray's Prometheus metrics, and a way to read the application's through the endpoint."""
 
 from __future__ import annotations
 
 import urllib.request
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import pyarrow as pa
 import ray
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+from ray import serve
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.serve.metrics import Counter, Histogram
 
 from qtd_ray.cluster.serve.batcher import Generate
@@ -28,9 +33,18 @@ def measured(generate: Generate) -> Generate:
 
 
 def node_metrics() -> bytes:
-    """What Ray exports for this node, on a port that it picks at random unless told otherwise."""
+    """This application's series among those that Ray exports for this node.
+
+    Ray's own port for them is random and wants the cluster's token, which on an embedded cluster nobody knows.
+    The series of other applications, and of the cluster, stay behind that token.
+    """
     here = ray.get_runtime_context().get_node_id()
     node = next(node for node in ray.nodes() if node["NodeID"] == here)
+    url = f"http://{node['NodeManagerAddress']}:{node['MetricsExportPort']}/metrics"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{node['NodeManagerAddress']}:{node['MetricsExportPort']}/metrics", timeout=10) as reply:
-        return reply.read()
+    with direct.open(urllib.request.Request(url, headers=get_auth_headers_if_auth_enabled({})), timeout=10) as reply:
+        families = list(text_string_to_metric_families(reply.read().decode()))
+    application = serve.get_replica_context().app_name
+    for family in families:
+        family.samples = [sample for sample in family.samples if sample.labels.get("application") == application]
+    return generate_latest(SimpleNamespace(collect=lambda: [family for family in families if family.samples]))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from ray import serve
 from ray.serve._private.client import ServeControllerClient
@@ -76,4 +77,5 @@ def _withdraw(name: str) -> None:
 
 def _stop_if_unused(name: str) -> None:
     if not serve.status().applications.keys() - {name}:
-        serve.shutdown()
+        with redirect_stdout(io.StringIO()):  # The controller ends by killing itself, which Ray prints as a failure.
+            serve.shutdown()

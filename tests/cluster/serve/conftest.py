@@ -19,7 +19,7 @@ from qtd_ray.cluster.serve.api import create_api
 
 
 @pytest.fixture(scope="session")
-def loans():
+def awkward():
     rng, rows = np.random.default_rng(0), 2000
     grade = rng.choice(["A", "B", "C"], rows, p=[0.2, 0.5, 0.3])
     start = dt.datetime(2021, 3, 1, 9, tzinfo=dt.UTC)
@@ -40,24 +40,24 @@ def loans():
 
 
 @pytest.fixture(scope="session")
-def loans_model(loans):
-    return qtd_ray.fit(loans, seed=0, max_steps=200, device="cpu")
+def model(awkward):
+    return qtd_ray.fit(awkward, seed=0, max_steps=200, device="cpu")
 
 
 @pytest.fixture(scope="session")
-def loans_file(loans_model, tmp_path_factory):
+def model_file(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("serve") / "loans.qtd"
-    loans_model.save(path)
+    model.save(path)
     return path
 
 
 @pytest.fixture(scope="module")
-def start_api(loans_model):
+def start_api(model):
     """A function that serves the model, with these limits, and gives a client of it."""
     with ExitStack() as stack:
 
-        def start(access=None, generate=loans_model.generate, **limits):
-            api = create_api(loans_model, "v1", Limits(**limits), access or Access(), generate)
+        def start(access=None, generate=model.generate, **limits):
+            api = create_api(model, "v1", Limits(**limits), access or Access(), generate)
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(uvicorn.Config(api, log_level="critical", timeout_graceful_shutdown=5))
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

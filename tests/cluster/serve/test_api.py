@@ -23,25 +23,25 @@ def table_of(reply):
 
 
 @pytest.mark.parametrize(("sampler", "blocks"), [("exact", 0), ("fast", 2)])
-def test_a_seed_gives_the_rows_that_python_gives(api, loans_model, sampler, blocks):
-    asked = {"rows": blocks * loans_model.block_rows + 5, "seed": 3, "given": {"grade": "A"}, "sampler": sampler}
+def test_a_seed_gives_the_rows_that_python_gives(api, model, sampler, blocks):
+    asked = {"rows": blocks * model.block_rows + 5, "seed": 3, "given": {"grade": "A"}, "sampler": sampler}
     reply = api.post("/sample", json=asked | {"format": "arrow"})
-    assert table_of(reply) == loans_model.sample(**asked)
+    assert table_of(reply) == model.sample(**asked)
     assert ("content-length" in reply.headers) == (blocks == 0)
 
 
-def test_the_default_is_a_hundred_exact_rows_in_json(api, loans_model):
+def test_the_default_is_a_hundred_exact_rows_in_json(api, model):
     reply = api.post("/sample", json={"seed": 0})
     assert reply.json()["model"] == reply.headers["x-model-version"] == "v1"
-    assert [row["age"] for row in rows_of(reply)] == loans_model.sample(100, seed=0)["age"].to_pylist()
+    assert [row["age"] for row in rows_of(reply)] == model.sample(100, seed=0)["age"].to_pylist()
 
 
 @pytest.mark.parametrize("accept", ["application/json", "application/x-ndjson", "text/csv"])
-def test_a_streamed_reply_is_one_whole_document(api, loans_model, accept):
-    asked = {"rows": 2 * loans_model.block_rows + 1, "seed": 0, "sampler": "fast"}
+def test_a_streamed_reply_is_one_whole_document(api, model, accept):
+    asked = {"rows": 2 * model.block_rows + 1, "seed": 0, "sampler": "fast"}
     reply = api.post("/sample", json=asked, headers={"Accept": accept})
     assert reply.headers["content-type"].startswith(accept)
-    expected = loans_model.sample(**asked)
+    expected = model.sample(**asked)
     if accept == "text/csv":
         assert parse_table(reply.content, "csv", like=expected.schema) == expected
     else:
@@ -49,8 +49,8 @@ def test_a_streamed_reply_is_one_whole_document(api, loans_model, accept):
         assert [row["age"] for row in rows] == expected["age"].to_pylist()
 
 
-def test_every_type_survives_json_out_and_back(api, loans_model):
-    expected = loans_model.sample(50, seed=1)
+def test_every_type_survives_json_out_and_back(api, model):
+    expected = model.sample(50, seed=1)
     reply = api.post("/sample", json={"rows": 50, "seed": 1})
     for name in ("zip", "account", "balance", "<i>note</i>"):
         assert [row[name] for row in rows_of(reply)] == expected[name].to_pylist()
@@ -79,10 +79,10 @@ def test_partial_rows_are_completed_in_order(api):
     assert len(rows_of(api.post("/sample", json={"given": [{}, {}]}))) == 2
 
 
-def test_imputation_is_pythons_and_leaves_the_rest_alone(api, loans_model):
+def test_imputation_is_pythons_and_leaves_the_rest_alone(api, model):
     gaps = [{"id": 2**60 + 1, "grade": "A", "age": None, "memo": "007"}, {"id": 2, "grade": None, "age": 20}]
     reply = api.post("/impute", json={"rows": gaps, "draws": 3, "seed": 0, "format": "arrow"})
-    assert table_of(reply) == loans_model.impute(pa.Table.from_pylist(gaps), draws=3, seed=0)
+    assert table_of(reply) == model.impute(pa.Table.from_pylist(gaps), draws=3, seed=0)
     assert table_of(reply).select(["id", "memo"]).to_pylist()[0] == {"id": 2**60 + 1, "memo": "007"}
 
 
@@ -93,11 +93,11 @@ def test_a_csv_body_takes_its_settings_from_the_query(api):
     assert (rows[2]["zip"], rows[3]["grade"]) == ("00123", "B") and rows[0]["grade"] in "ABC"
 
 
-def test_likelihood_is_pythons_across_blocks(api, loans_model):
-    asked = {"rows": loans_model.block_rows + 3, "seed": 0, "sampler": "fast"}
+def test_likelihood_is_pythons_across_blocks(api, model):
+    asked = {"rows": model.block_rows + 3, "seed": 0, "sampler": "fast"}
     rows = api.post("/sample", json=asked | {"format": "csv"}).content
     reply = api.post("/likelihood?seed=1&draws=2&format=arrow", content=rows, headers={"Content-Type": "text/csv"})
-    assert table_of(reply) == loans_model.likelihood(loans_model.sample(**asked), draws=2, seed=1)
+    assert table_of(reply) == model.likelihood(model.sample(**asked), draws=2, seed=1)
 
 
 def test_an_unseen_value_is_unlikely_and_no_error(api):
@@ -140,12 +140,12 @@ def test_a_bad_request_is_told_why(api, path, body, reason):
     assert reply.status_code == 422 and reason in reply.json()["detail"], reply.text
 
 
-def test_a_request_cannot_name_a_file_or_a_model(api, loans_file, tmp_path):
+def test_a_request_cannot_name_a_file_or_a_model(api, model_file, tmp_path):
     (table := tmp_path / "rows.csv").write_text("grade,age\nA,\n")
     for path, field, file in [
         ("/sample", "given", table),
         ("/impute", "rows", table),
-        ("/sample", "model", loans_file),
+        ("/sample", "model", model_file),
     ]:
         assert api.post(path, json={field: str(file)}).status_code == 422
         assert api.post(path, params={field: str(file)}).status_code == 422
@@ -159,13 +159,13 @@ def test_a_body_over_the_limit_is_refused_however_it_is_sent(start_api):
     assert client.post("/sample", content=iter([b"{}", b" " * 999])).status_code == 413
 
 
-def test_large_requests_leave_room_for_small_ones(start_api, loans_model):
+def test_large_requests_leave_room_for_small_ones(start_api, model):
     started, release = threading.Event(), threading.Event()
 
     def held(requests):
         started.set()
         release.wait()
-        return loans_model.generate(requests)
+        return model.generate(requests)
 
     client = start_api(generate=held, ongoing=4)
     with ThreadPoolExecutor(8) as pool:
@@ -181,27 +181,27 @@ def test_large_requests_leave_room_for_small_ones(start_api, loans_model):
     assert sorted(each.result().status_code for each in small + large) == [200] * 5 + [503]
 
 
-def test_work_stops_when_the_client_leaves(start_api, loans_model):
+def test_work_stops_when_the_client_leaves(start_api, model):
     pieces = []
-    client = start_api(generate=lambda requests: pieces.append(1) or loans_model.generate(requests))
+    client = start_api(generate=lambda requests: pieces.append(1) or model.generate(requests))
     with client.stream("POST", "/sample", json={"rows": 1_000_000, "sampler": "fast"}) as reply:
         next(reply.iter_bytes())
     done = 0
     while done < len(pieces):
         done = len(pieces)
         time.sleep(0.5)
-    assert done < 1_000_000 / loans_model.block_rows / 2
+    assert done < 1_000_000 / model.block_rows / 2
 
 
-def test_a_reply_that_takes_too_long_cannot_pass_for_a_whole_one(start_api, loans_model):
-    asked = {"rows": 3 * loans_model.block_rows, "sampler": "fast", "format": "csv"}
+def test_a_reply_that_takes_too_long_cannot_pass_for_a_whole_one(start_api, model):
+    asked = {"rows": 3 * model.block_rows, "sampler": "fast", "format": "csv"}
     with pytest.raises(httpx.RemoteProtocolError):
         start_api(seconds=1e-6).post("/sample", json=asked)
 
 
-def test_the_schema_describes_columns_and_limits(api, loans):
+def test_the_schema_describes_columns_and_limits(api, awkward):
     schema = json.loads(api.get("/schema").content, parse_constant=pytest.fail)
     columns = {column["name"]: column for column in schema["columns"]}
-    assert list(columns) == loans.column_names and schema["rows"] == len(loans)
+    assert list(columns) == awkward.column_names and schema["rows"] == len(awkward)
     assert sorted(columns["zip"]["categories"]) == ["00123", "02116", "94105"]
     assert schema["limits"]["rows"] == 1_000_000

@@ -18,10 +18,10 @@ def passes():
 
 
 @pytest.fixture
-def batcher(loans_model, passes):
+def batcher(model, passes):
     def generate(requests):
         passes.append([request.rows for request in requests])
-        return loans_model.generate(requests)
+        return model.generate(requests)
 
     return Batcher(generate)
 
@@ -43,11 +43,11 @@ def test_different_sizes_and_conditions_share_a_pass(batcher, passes):
     assert passes == [[1, 7, 30]]
 
 
-def test_a_seed_or_another_sampler_gets_its_own_pass(batcher, passes, loans_model):
+def test_a_seed_or_another_sampler_gets_its_own_pass(batcher, passes, model):
     requests = [Request(1), Request(2, seed=0), Request(3, config=FAST), Request(4), Request(5, config=FAST)]
     with busy(batcher):
         answers = [batcher.submit(request) for request in requests]
-    assert [answer.result() for answer in answers][1] == loans_model.sample(2, seed=0)
+    assert [answer.result() for answer in answers][1] == model.sample(2, seed=0)
     assert passes == [[1, 4], [2], [3, 5]]
 
 

@@ -35,15 +35,15 @@ VALUES = st.recursive(
 @pytest.mark.parametrize("action", ["conditions", "partial rows", "impute", "likelihood"])
 @settings(max_examples=100)
 @given(data=st.data())
-def test_no_value_in_a_real_column_is_a_server_error(api, loans_model, action, data):
+def test_no_value_in_a_real_column_is_a_server_error(api, model, action, data):
     """Schemathesis does not know the model's columns, so nearly all that it sends is refused by name."""
-    names = st.sampled_from([*loans_model.codec.schema.names, "extra"])
+    names = st.sampled_from([*model.codec.schema.names, "extra"])
     row = data.draw(st.dictionaries(names, VALUES, min_size=1, max_size=2))
     path, body = {
         "conditions": ("/sample", {"given": row, "rows": 2, "sampler": "fast"}),
         "partial rows": ("/sample", {"given": [row, {}], "sampler": "fast"}),
         "impute": ("/impute", {"rows": [row, {"age": None}], "sampler": "fast"}),
-        "likelihood": ("/likelihood", {"rows": [dict.fromkeys(loans_model.codec.schema.names) | row], "draws": 2}),
+        "likelihood": ("/likelihood", {"rows": [dict.fromkeys(model.codec.schema.names) | row], "draws": 2}),
     }[action]
     reply = api.post(path, content=json.dumps(body))
     assert reply.status_code in (200, 422)

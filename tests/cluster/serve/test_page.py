@@ -53,14 +53,14 @@ def listed(page, column):
     return page.locator(f"td:nth-child({position})").all_text_contents()
 
 
-def test_conditions_give_rows_histograms_and_the_same_rows_as_a_file(page, api, loans_model, tmp_path):
+def test_conditions_give_rows_histograms_and_the_same_rows_as_a_file(page, api, model, tmp_path):
     visit(page, api)
     condition(page, "grade").get_by_label("A", exact=True).check()
     condition(page, "income").get_by_label("From").fill("30000")
     page.get_by_label("Rows").fill("40")
     page.get_by_label("Seed").fill("7")
     press(page, "Generate")
-    expected = loans_model.sample(40, seed=7, given={"grade": "A", "income": {"min": 30000}})
+    expected = model.sample(40, seed=7, given={"grade": "A", "income": {"min": 30000}})
     for column in ("grade", "age", "zip", "account", "balance"):
         assert listed(page, column) == [str(value) for value in expected[column].to_pylist()]
     expect(page.locator("figure", has_text="grade").locator(".bars")).to_have_text("A100%B0%C0%")
@@ -71,9 +71,9 @@ def test_conditions_give_rows_histograms_and_the_same_rows_as_a_file(page, api, 
     assert read_table(tmp_path / "rows.csv", like=expected.schema) == expected
 
 
-def test_text_stays_text_in_the_page_and_in_the_shell_command(page, api, loans):
+def test_text_stays_text_in_the_page_and_in_the_shell_command(page, api, awkward):
     visit(page, api)
-    notes = set(loans["<i>note</i>"].to_pylist())
+    notes = set(awkward["<i>note</i>"].to_pylist())
     assert set(listed(page, "<i>note</i>")) == notes
     for box in condition(page, "<i>note</i>").get_by_role("checkbox").all():
         box.check()
