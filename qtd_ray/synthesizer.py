@@ -18,6 +18,7 @@ from qtd_ray.diffusion import Diffusion, SampleConfig
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.request import Request
 from qtd_ray.table.codec import CodecConfig, TableCodec
+from qtd_ray.table.consensus import consensus
 from qtd_ray.table.files import ReadOptions, open_source, read_table
 from qtd_ray.training import Corpus, Progress, TrainConfig, train
 
@@ -120,6 +121,7 @@ class Synthesizer:
         *,
         columns: Sequence[str] | None = None,
         draws: int = 1,
+        best_of: int = 1,
         seed: int | None = None,
         sampler: str = "exact",
         steps: int | None = None,
@@ -129,23 +131,22 @@ class Synthesizer:
         Args:
             columns: Where to fill. By default, every column that the model knows.
             draws: If more than one, that many completed tables are stacked, and a column ``draw`` numbers them.
+            best_of: If more than one, such as 25, each gap gets a best guess: the commonest category or the median
+                of that many draws. It is right more often than one draw, but has less spread than real values.
         """
-        request = self.imputation(data, columns=columns, draws=draws, seed=seed, config=SampleConfig(sampler, steps))
+        config = SampleConfig(sampler, steps)
+        request = self.imputation(data, columns=columns, draws=draws, best_of=best_of, seed=seed, config=config)
         return self.generate([request])[0]
 
     def imputation(self, data: Any, *, columns: Sequence[str] | None = None, **settings: Any) -> Request:
         """The request that `impute` makes, for `stream` or `generate`. ``settings`` are further fields of it."""
-        table = read_table(data, like=self.codec.schema)
-        if columns is None:
-            columns = [name for name in table.column_names if name in self.codec.schema.names]
-        if not columns:
-            raise ValueError(f"the table has none of the model's columns, such as {self.codec.schema.names[0]!r}")
-        return Request(len(table), table, fill=tuple([columns] if isinstance(columns, str) else columns), **settings)
+        return Request.to_fill(read_table(data, like=self.codec.schema), columns, self.codec.schema, **settings)
 
     def stream(self, request: Request) -> Iterator[pa.Table]:
         """The rows of ``request`` a block at a time, so that memory does not grow with their number."""
         for block in request.split(self.block_rows):
-            yield from self._draw([block])
+            draws = [table for copies in block.repeats(self.block_rows) for table in self._draw(copies)]
+            yield consensus(draws, block.fill or (), self.codec.plan)
 
     def generate(self, requests: Sequence[Request]) -> list[pa.Table]:
         """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions.
@@ -155,7 +156,7 @@ class Synthesizer:
         answers: dict[int, pa.Table] = {}
         shared: dict[SampleConfig, list[int]] = {}
         for i, request in enumerate(requests):
-            if request.seed is None and request.rows <= self.block_rows and request.draws == 1:
+            if request.seed is None and request.rows <= self.block_rows and request.draws == request.best_of == 1:
                 shared.setdefault(request.config, []).append(i)
             else:
                 answers[i] = pa.concat_tables(self.stream(request), promote_options="permissive")

@@ -26,6 +26,11 @@ Model = Annotated[str, Argument(help="A model: a file, a URI, models:/name@alias
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]
 Device = Annotated[str | None, Option(metavar="cpu|cuda", help="Where to compute. By default a GPU if there is one.")]
 Rows = Annotated[int | None, Option(min=0, metavar="N", help="How many rows. By default as many as were learnt from.")]
+Fill = Annotated[list[str] | None, Option(metavar="NAME", help="Fill only this column. Repeatable. By default, all.")]
+BestOf = Annotated[
+    int,
+    Option(min=1, metavar="N", help="Fill each gap with a best guess: the commonest or the median of N draws, say 25."),
+]
 
 
 @dataclass(frozen=True, kw_only=True)

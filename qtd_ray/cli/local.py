@@ -9,9 +9,11 @@ from typer import Argument, Option
 import qtd_ray
 from qtd_ray.cli.console import notices, progress, say, training_progress
 from qtd_ray.cli.flags import (
+    BestOf,
     CodecFlags,
     Data,
     Device,
+    Fill,
     GivenFlags,
     Model,
     ModelFlags,
@@ -77,9 +79,8 @@ def impute(
     data: Data,
     *,
     out: TableOut = None,
-    fill: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Fill only this column. Repeatable. By default, all.")
-    ] = None,
+    fill: Fill = None,
+    best_of: BestOf = 1,
     draws: Annotated[
         int, Option(min=1, metavar="N", help="Stack this many completed tables, numbered in a column 'draw'.")
     ] = 1,
@@ -88,11 +89,17 @@ def impute(
     device: Device = None,
     read: ReadFlags,
 ) -> None:
-    """Fill the empty cells of a table, and leave the rest as it is."""
+    """Fill the empty cells of a table, and leave the rest as it is.
+
+    Each gap gets a random draw given the rest of its row, which keeps spreads and correlations. To be right about
+    single cells more often, use --best-of.
+    """
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     source = read.open(data, like=synthesizer.codec.schema, guess=has_types(out))
-    request = synthesizer.imputation(source, columns=fill or None, draws=draws, seed=seed, config=sampling.build())
+    request = synthesizer.imputation(
+        source, columns=fill or None, draws=draws, best_of=best_of, seed=seed, config=sampling.build()
+    )
     emit(synthesizer.stream(request), out, "Imputing", draws * request.rows)
 
 

@@ -125,6 +125,12 @@ def test_impute_fills_gaps_and_passes_other_columns_through(run):
     assert all(row["age"] and row["zip"] for row in rows) and (rows[0]["age"], rows[1]["zip"]) == ("33", "94110")
 
 
+def test_impute_gives_the_best_guesses_of_the_python_call(run):
+    Path("gaps.csv").write_text("age,zip,debt\n33,,\n,94110,50\n")
+    assert run("impute loans.qtd gaps.csv --best-of 5 --seed 0 --out filled.parquet").status == 0
+    assert qtd_ray.read_table("filled.parquet") == qtd_ray.load("loans.qtd").impute("gaps.csv", best_of=5, seed=0)
+
+
 def test_likelihood_ranks_a_strange_row_last(run):
     Path("new.csv").write_text("id,age,zip,income,debt\na,33,02116,>50K,50\nb,330,99999,none,75\n")
     usual, strange = run("likelihood loans.qtd new.csv --seed 0").rows

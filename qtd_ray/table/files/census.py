@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qtd_ray.table.arrays import plain_type
 from qtd_ray.table.files.choosing import Chooser
 from qtd_ray.table.files.dates import UNITS
 from qtd_ray.table.files.file import File
@@ -51,7 +52,9 @@ class Census:
             self._survey(name).add(pa.array([value], pa.string()), pa.array([1]), part.label)
         if isinstance(content, pa.Table) or content.declared:
             for column in schema:
-                if is_text(column.type) and (column.name in self.forced or column.name in self.like):
+                # Text that the model too takes as text keeps its own type.
+                parsed = column.name in self.like and not is_text(plain_type(self.like[column.name]))
+                if is_text(column.type) and (column.name in self.forced or parsed):
                     self._survey(column.name, quoted=True)
             return
         totals, table = 0, None
