@@ -165,6 +165,10 @@ def _options(column: Column, condition: Any) -> list[Any]:
         if not many:
             raise ValueError(f"column {column.name!r} holds lists of numbers, and {condition!r} is not one")
         return [options]
+    if isinstance(condition, tuple) and len(condition) == 2 and arrays.is_ordered(column.type):
+        raise ValueError(
+            f"column {column.name!r}: a pair could be a range or a set; write {{'min': a, 'max': b}} or [a, b]"
+        )
     if any(isinstance(each, Collection) and not isinstance(each, str) for each in options):
         raise ValueError(f"column {column.name!r}: give a value, a list of values, or a range with 'min' and 'max'")
     # A set has no order of its own, and a seed must give the same rows in every process.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -56,10 +57,20 @@ def to_bounds(low: Any, high: Any, name: str, kind: pa.DataType) -> tuple[Any, A
     """The ends of a closed range, either of which may be None, as numbers of `to_numbers`."""
     least, most = (-np.inf, np.inf) if arrays.is_real(kind) else (-(2**63), 2**63 - 1)
     low = least if low is None else min(max(_number(low, name, kind), least), most)
-    high = most if high is None else min(max(_number(high, name, kind), least), most)
+    high = most if high is None else min(max(_upper_end(high, name, kind), least), most)
+    if low > high:
+        raise ValueError(f"column {name!r} has no value in the given range, which ends before it starts")
     if kind in (pa.float32(), pa.float16()):
         return _held(low, kind, np.inf), _held(high, kind, -np.inf)
     return (float(low), float(high)) if arrays.is_real(kind) else (ceil(low), floor(high))
+
+
+def _upper_end(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
+    """Among timestamps, a range that ends on a date includes the whole of that day."""
+    if pa.types.is_timestamp(kind):
+        with suppress(ValueError, OverflowError):
+            return _number(date.fromisoformat(str(value).strip()) + timedelta(days=1), name, kind) - 1
+    return _number(value, name, kind)
 
 
 def _held(bound: Any, kind: pa.DataType, inwards: float) -> float:

@@ -1,4 +1,4 @@
-from datetime import time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -74,6 +74,9 @@ def test_every_row_complies_even_if_the_sampler_does_not(codec):
     assert drawn["age"].to_numpy().max() == 30
 
 
+DAYS = [datetime(2021, 6, 30), datetime(2021, 6, 30, 17), datetime(2021, 7, 1)]
+
+
 @pytest.mark.parametrize(
     ("values", "condition", "expected"),
     [
@@ -83,6 +86,8 @@ def test_every_row_complies_even_if_the_sampler_does_not(codec):
         (pa.array([2**62 + 1, 2**62 + 2]), str(2**62 + 1), {2**62 + 1}),
         (pa.array([time(9), time(17)]), {"min": "12:00"}, {time(17)}),
         (pa.array([timedelta(minutes=1), timedelta(hours=1)]), {"max": "90"}, {timedelta(minutes=1)}),
+        (pa.array(DAYS), {"min": "2021-06-30", "max": date(2021, 6, 30)}, set(DAYS[:2])),
+        (pa.array(DAYS), {"max": "2021-06-30T00:00"}, set(DAYS[:1])),
         (pa.array([1, 5, 9]).dictionary_encode(), {"min": 2}, {5, 9}),
         (pa.array(["02116", "2116"]), "02116", {"02116"}),
     ],
@@ -109,7 +114,8 @@ def test_values_are_read_in_the_type_of_their_column(values, condition, expected
         ({"age": []}, "'age': the set of values is empty"),
         ({"age": [[1]]}, "'age': give a value"),
         ({"age": {"min": 500}}, "'age' has no value in the given range; its values run from"),
-        ({"age": {"min": 50, "max": 40}}, "'age' has no value in the given range"),
+        ({"age": {"min": 50, "max": 40}}, "'age' has no value in the given range, which ends before it starts"),
+        ({"age": (30, 50)}, "'age': a pair could be a range or a set"),
         ({"rooms": {"min": 5, "max": 7}}, "'rooms' has no value in the given range"),
         ({"age": {"from": 1}}, "'age': a range has 'min', 'max' or both"),
         ({"city": {"min": "A"}}, "'city' holds string, which has no ranges"),

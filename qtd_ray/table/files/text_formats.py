@@ -137,10 +137,16 @@ class Workbook(File):
             if name not in book.sheet_names:
                 raise ValueError(f"there is no sheet {name!r}: choose among {book.sheet_names} with --sheet")
             limit = 100 + (self.options.header_row or 0)
-            head = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow()[:limit]
-            rows = [[(cell or "").strip() for cell in row.values()] for row in head.to_pylist()]
+            texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_arrow()
+            rows = [[(cell or "").strip() for cell in row.values()] for row in texts[:limit].to_pylist()]
             above, names = find_header(rows, self.options.header_row)
-            body = book.load_sheet(name, header_row=None, skip_rows=above, schema_sample_rows=None).to_arrow()
+            # The library logs a complaint about each empty column that is left for it to type.
+            empty: fastexcel.DTypeMap = {
+                each: "string" for each in texts.column_names if not texts[each][above:].is_valid().true_count
+            }
+            body = book.load_sheet(
+                name, header_row=None, skip_rows=above, schema_sample_rows=None, dtypes=empty
+            ).to_arrow()
         except fastexcel.FastExcelError as error:
             raise ValueError(f"not a readable workbook ({str(error).splitlines()[0]})") from error
         notices = _skipped(sum(map(any, rows[: max(above - 1, 0)])), names)

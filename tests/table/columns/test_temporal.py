@@ -88,7 +88,7 @@ def test_a_range_of_only_a_night_or_a_weekend_or_before_the_data_is_refused():
     codec = fit(office_hours(rows=2000))
     for ends in (
         {"min": "2019-03-04T20:00", "max": "2019-03-05T06:00"},
-        {"min": "2019-03-09", "max": "2019-03-11"},
+        {"min": "2019-03-09", "max": "2019-03-10"},
         {"max": "2001-01-01"},
     ):
         with pytest.raises(ValueError, match="'x' has no value in the given range; its values run from 2018-01"):

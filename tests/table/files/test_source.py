@@ -103,7 +103,7 @@ def test_json_lines_keep_text_offsets_and_long_integers():
     assert table["at"].type == pa.timestamp("s", "+02:00")
 
 
-def test_a_workbook_reads_as_its_cells_show(tmp_path):
+def test_a_workbook_reads_as_its_cells_show(tmp_path, caplog):
     import openpyxl
 
     columns = {
@@ -115,6 +115,7 @@ def test_a_workbook_reads_as_its_cells_show(tmp_path):
         "day": [date(2021, 3, 4), date(2021, 4, 3)],
         "at": [datetime(2021, 3, 4), datetime(2021, 3, 4, 9, 30)],
         "ok": [True, False],
+        "blank": [None, None],
     }
     book = openpyxl.Workbook()
     book.active.append(["notes"])
@@ -126,7 +127,7 @@ def test_a_workbook_reads_as_its_cells_show(tmp_path):
         table = read_table(tmp_path / "t.xlsx", ReadOptions(sheet="Loans", header_row=header_row))
         assert table.to_pydict() == columns | {"typed": [1.5, 2.5]}
         assert table["id"].type == pa.int64()
-    assert "--sheet" in open_source(tmp_path / "t.xlsx").notices[0]
+    assert "--sheet" in open_source(tmp_path / "t.xlsx").notices[0] and not caplog.records
     with pytest.raises(ValueError, match=r"no sheet 'loans'.*Loans"):
         open_source(tmp_path / "t.xlsx", ReadOptions(sheet="loans"))
 
