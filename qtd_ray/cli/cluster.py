@@ -12,7 +12,19 @@ from typer import Argument, Option
 
 import qtd_ray
 from qtd_ray.cli.console import notices, progress, say
-from qtd_ray.cli.flags import CodecFlags, GivenFlags, Model, ModelFlags, ReadFlags, Rows, SampleFlags, Seed, TrainFlags
+from qtd_ray.cli.flags import (
+    BestOf,
+    CodecFlags,
+    Fill,
+    GivenFlags,
+    Model,
+    ModelFlags,
+    ReadFlags,
+    Rows,
+    SampleFlags,
+    Seed,
+    TrainFlags,
+)
 from qtd_ray.cli.outputs import check_apart
 from qtd_ray.cluster.watch import Advance, Watcher
 
@@ -109,6 +121,8 @@ def generate(
     seed: Seed = None,
     given: GivenFlags,
     impute: Annotated[str | None, Option(metavar="TABLE", help="In place of new rows, fill this table's gaps.")] = None,
+    fill: Fill = None,
+    best_of: BestOf = 1,
     likelihood: Annotated[str | None, Option(metavar="TABLE", help="In place of new rows, score this table's.")] = None,
     sampling: SampleFlags,
     max_workers: Annotated[
@@ -123,7 +137,7 @@ def generate(
 
     If the job is cut short, the same command makes only what is missing. The file _SUCCESS marks the end.
     """
-    from qtd_ray.cluster.generate import generate, score
+    from qtd_ray.cluster.generate import generate
     from qtd_ray.cluster.places import input_at
     from qtd_ray.cluster.resources import Share
     from qtd_ray.cluster.runtime import connect
@@ -131,6 +145,8 @@ def generate(
     table = impute or likelihood
     if table and ((impute and likelihood) or rows is not None or given.given or given.given_file):
         raise ValueError("--impute and --likelihood go with neither each other, --rows nor conditions")
+    if not impute and (fill or best_of > 1):
+        raise ValueError("--fill and --best-of go with --impute")
     # Or Ray's core prints a long and harmless error about Ray Data's own actors, on every run.
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     check_apart(f"{out.partition('?')[0]}/part.parquet", table, given.given_file)
@@ -138,14 +154,15 @@ def generate(
         synthesizer = qtd_ray.load(input_at(model), "cpu")
         if table:
             source = read.open(input_at(table), like=synthesizer.codec.schema)
-            request = synthesizer.imputation(source, seed=seed, config=sampling.build())
+            settings = {"best_of": best_of, "seed": seed, "config": sampling.build()}
+            request = synthesizer.imputation(source, columns=fill or None, **settings)
         else:
             request = given.request(synthesizer.codec, rows, seed, sampling, read)
         made = generate(
             synthesizer,
             request,
             out,
-            task=score if likelihood else qtd_ray.Synthesizer.stream,
+            task=qtd_ray.Synthesizer.scored if likelihood else qtd_ray.Synthesizer.stream,
             share=Share.choose(cpus, gpus),
             max_workers=max_workers,
             overwrite=overwrite,

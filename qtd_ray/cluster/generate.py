@@ -6,8 +6,6 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -17,25 +15,17 @@ from qtd_ray import storage
 from qtd_ray.cluster.folder import JobFolder
 from qtd_ray.cluster.pool import on_actors
 from qtd_ray.cluster.resources import Share, assigned_device
+from qtd_ray.cluster.snapshot import Snapshot
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
-from qtd_ray.synthesizer import Request, Synthesizer
+from qtd_ray.request import Request
+from qtd_ray.synthesizer import Synthesizer
 from qtd_ray.table.files import stream_bytes, write_table
 
 FORMAT_VERSION = 1
 _PARTS, _FEWEST_PART_ROWS, _MOST_PART_ROWS = 64, 1 << 14, 1 << 20
 
 Task = Callable[[Synthesizer, Request], Iterable[pa.Table]]
-"""Makes the rows of one part."""
-
-
-def score(model: Synthesizer, request: Request) -> Iterable[pa.Table]:
-    """The `Task` that gives back the table ``request.given`` with its likelihood."""
-    for block in request.split(model.block_rows):
-        table: pa.Table = block.given
-        scores = model.likelihood(table, seed=block.seed, first_row=block.first_row)
-        if taken := set(scores.column_names) & set(table.column_names):
-            raise ValueError(f"the table already has a column {min(taken)!r}; rename it")
-        yield pa.table([*table.columns, *scores.columns], [*table.column_names, *scores.column_names])
+"""Makes the rows of one part: `Synthesizer.stream` or `Synthesizer.scored`."""
 
 
 @dataclass(frozen=True)
@@ -78,22 +68,22 @@ def generate(
     share.require(1)
     folder = JobFolder(out, "rows")
     _check(model, request, task)
-    content = _serialized(model)
+    snapshot = Snapshot.of(model)
     part_rows = _part_rows(request.rows, model.block_rows, share)
-    _continue_or_start(folder, _plan(content, request, task, part_rows), overwrite)
+    _continue_or_start(folder, _plan(snapshot, request, task, part_rows), overwrite)
     request = replace(request, seed=folder.plan["seed"])
 
     parts = {f"part-{i:05d}-{folder.id}.parquet": part.rows for i, part in enumerate(request.split(part_rows))}
-    present = folder.names()
+    present, total = folder.names(), sum(parts.values())
     missing = [i for i, name in enumerate(parts) if name not in present]
     done = reused = sum(rows for name, rows in parts.items() if name in present)
     if missing:
-        job = _Job(content, request, task, part_rows, [storage.join(folder.location, name) for name in parts])
-        with watcher.stage("Generating", request.rows) as advance:
+        job = _Job(snapshot, request, task, part_rows, [storage.join(folder.location, name) for name in parts])
+        with watcher.stage("Generating", total) as advance:
             for rows in on_actors(partial(_prepare, ray.put(job)), missing, share, max_workers or share.capacity()):
                 advance(done := done + rows, "")
-    folder.finish(parts, {"version": FORMAT_VERSION, "rows": request.rows, "seed": request.seed, "files": parts})
-    return Generated(folder.location, request.rows, folder.plan["seed"], reused)
+    folder.finish(parts, {"version": FORMAT_VERSION, "rows": total, "seed": request.seed, "files": parts})
+    return Generated(folder.location, total, folder.plan["seed"], reused)
 
 
 def _check(model: Synthesizer, request: Request, task: Task) -> None:
@@ -111,7 +101,7 @@ def _part_rows(rows: int, block_rows: int, share: Share) -> int:
     return block_rows * -(-min(max(rows // _PARTS, _FEWEST_PART_ROWS), _MOST_PART_ROWS) // block_rows)
 
 
-def _plan(model: bytes, request: Request, task: Task, part_rows: int) -> dict[str, Any]:
+def _plan(model: Snapshot, request: Request, task: Task, part_rows: int) -> dict[str, Any]:
     given: Any = request.given
     if isinstance(given, pa.Table):
         digest = hashlib.sha256()
@@ -119,9 +109,11 @@ def _plan(model: bytes, request: Request, task: Task, part_rows: int) -> dict[st
             digest.update(chunk)
         given = digest.hexdigest()
     return asdict(request.config) | {
-        "model": hashlib.sha256(model).hexdigest(),
+        "model": model.version,
         "task": task.__name__,
         "rows": request.rows,
+        "draws": request.draws,
+        "best of": request.best_of,
         "first row": request.first_row,
         "given": given,
         "columns to fill": request.fill,
@@ -141,17 +133,11 @@ def _continue_or_start(folder: JobFolder, plan: Mapping[str, Any], overwrite: bo
     folder.start(plan)
 
 
-def _serialized(model: Synthesizer) -> bytes:
-    with TemporaryDirectory() as folder:
-        model.save(file := Path(folder, "model.qtd"))
-        return file.read_bytes()
-
-
 @dataclass(frozen=True)
 class _Job:
-    """All that an actor needs. The model travels in it, so its file need not be where the nodes can see it."""
+    """All that an actor needs."""
 
-    model: bytes
+    model: Snapshot
     request: Request
     task: Task
     part_rows: int
@@ -160,8 +146,6 @@ class _Job:
 
 def _prepare(reference: ray.ObjectRef[_Job]) -> Callable[[int], int]:
     job = ray.get(reference)
-    with TemporaryDirectory() as folder:
-        (file := Path(folder, "model.qtd")).write_bytes(job.model)
-        model = Synthesizer.load(file, assigned_device())
+    model = job.model.load(assigned_device())
     parts = list(job.request.split(job.part_rows))
     return lambda i: write_table(job.task(model, parts[i]), job.locations[i])

@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from qtd_ray import MLFLOW_SCHEMES
 from qtd_ray.storage import Location
 
 ADVICE = "use an object-store URI such as s3://bucket/key, or a folder that is mounted on every node"
@@ -48,7 +49,7 @@ def require_writable(location: str) -> None:
 
 
 def _is_uri(text: str) -> bool:
-    return "://" in text or text.startswith(("models:/", "runs:/"))
+    return "://" in text or text.startswith(MLFLOW_SCHEMES)
 
 
 def _nearest_existing(location: str) -> Path:

@@ -59,7 +59,7 @@ def _results(numbers: Sequence[int], function: Any, **options: Any) -> Iterator[
     # The driver makes these blocks. A task that read them would need a CPU, and the pool may hold them all.
     dataset = ray.data.from_items(list(numbers), override_num_blocks=len(numbers))
     dataset.context.enable_progress_bars = False
-    mapped = dataset.map_batches(function, batch_size=None, batch_format="pyarrow", **options)
+    mapped = dataset.map_batches(function, batch_size=1, batch_format="pyarrow", **options)
     for batch in mapped.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         for result in map(pickle.loads, batch["result"].to_pylist()):
             if isinstance(result, Exception):

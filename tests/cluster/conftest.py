@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ SWITCHES = {
     "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_raylet_start_wait_time_s": "120",  # For busy machines.
+    # For busy machines, on which Ray would give up starting, and its workers would yield to all else.
+    "RAY_raylet_start_wait_time_s": "120",
+    "RAY_worker_niceness": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -43,6 +46,20 @@ def unused_port():
 def free_port():
     """A function that gives a loopback port on which nothing listens."""
     return unused_port
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    """A function that waits for a condition, and gives its value."""
+
+    def wait(condition):
+        deadline = time.monotonic() + 180
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.1)
+        return value
+
+    return wait
 
 
 @pytest.fixture(scope="session")

@@ -1,19 +1,20 @@
 import json
 import os
 import signal
-from contextlib import contextmanager
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import ray
 
 import qtd_ray
 from qtd_ray import Request, SampleConfig, read_table, write_table
 from qtd_ray.cli import main
 from qtd_ray.cluster.generate import generate
 from qtd_ray.cluster.resources import Share
-from qtd_ray.cluster.watch import Watcher
 
 FAST = SampleConfig("fast")
 
@@ -23,45 +24,55 @@ def model(loans):
     return qtd_ray.fit(loans, max_steps=30, seed=0, device="cpu")
 
 
-class AfterEachPart(Watcher):
-    def __init__(self, act):
-        self.act = act
-
-    @contextmanager
-    def stage(self, name, total=None):
-        yield lambda done, note: self.act()
-
-
 def contents(folder):
     return {file.name: (file.stat().st_mtime_ns, file.read_bytes()) for file in folder.iterdir()}
 
 
-def test_the_rows_are_those_of_one_process_whatever_happens_to_the_pool(cluster, actors, model, tmp_path):
-    rows, given = 400_001, {"grade": ["A", "C"], "age": {"min": 25, "max": 40}}
-    request, killed = Request(rows, given, 7, FAST), []
+DOOMED_JOB = """
+import os, pathlib, signal, sys, time
+import qtd_ray
+from qtd_ray.cluster.generate import generate
+from qtd_ray.cluster.runtime import connect
 
-    def kill_one_actor():
-        if not killed:
-            killed.append(actors("MapWorker")[0].pid)
-            os.kill(killed[0], signal.SIGKILL)
+folder, driver = pathlib.Path(sys.argv[1]), os.getpid()
 
-    generate(model, request, tmp_path, max_workers=2, watcher=AfterEachPart(kill_one_actor))
+def stream(model, request):
+    for block in model.stream(request):
+        yield block
+        if request.first_row + request.rows == 100_001:  # In the last part, the job is killed.
+            os.kill(driver, signal.SIGKILL)
+            time.sleep(600)
+
+request = qtd_ray.Request(100_001, {"grade": ["A", "C"]}, 7, qtd_ray.SampleConfig("fast"))
+with connect():
+    generate(qtd_ray.load(folder / "model.qtd", "cpu"), request, folder / "rows", task=stream, max_workers=2)
+"""
+
+
+def test_after_a_killed_job_a_rerun_makes_what_is_missing_and_outlives_an_actor(actors, eventually, model, tmp_path):
+    rows, given, out = 100_001, {"grade": ["A", "C"]}, tmp_path / "rows"
+    model.save(tmp_path / "model.qtd")
+    assert subprocess.run([sys.executable, "-c", DOOMED_JOB, tmp_path]).returncode == -signal.SIGKILL
+    eventually(lambda: not actors("MapWorker"))
+    kept = {name: file for name, file in contents(out).items() if name.startswith("part-")}
+    assert not (out / "_SUCCESS").exists()
+
+    def stream(model, request):
+        for block in model.stream(request):
+            yield block
+            if request.first_row and not (tmp_path / "killed").exists():
+                (tmp_path / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    # One worker in place of two. It is not told the seed, and is killed once in the middle of a part.
+    made = generate(model, Request(rows, given, None, FAST), out, task=stream, max_workers=1)
+    assert (tmp_path / "killed").exists()
     expected = model.sample(rows, given=given, seed=7, sampler="fast")
-    assert killed
-    assert read_table(tmp_path) == expected
-    assert len(expected["loan"].unique()) == rows == json.loads((tmp_path / "_SUCCESS").read_text())["rows"]
-
-    # What a killed job leaves: some parts, a draft, and no mark. One worker, not told the seed, makes the rest.
-    lost = sorted(tmp_path.glob("part-*"))[1::5]
-    for file in *lost, tmp_path / "_SUCCESS":
-        file.unlink()
-    kept = contents(tmp_path)
-    (tmp_path / ".0123456789abcdef.partial").write_text("half")
-    made = generate(model, Request(rows, given, None, FAST), tmp_path, max_workers=1)
-    assert made.reused == rows - sum(pq.read_metadata(file).num_rows for file in lost)
-    assert pq.read_table(tmp_path).cast(expected.schema) == expected
-    assert kept.items() < contents(tmp_path).items()
-    assert set(contents(tmp_path)) - set(kept) == {"_SUCCESS", *(file.name for file in lost)}
+    assert read_table(out) == pq.read_table(out).cast(expected.schema) == expected
+    assert len(expected["loan"].unique()) == rows
+    assert 0 < made.reused == sum(pq.read_metadata(out / name).num_rows for name in kept) < rows
+    assert kept.items() < contents(out).items()
+    assert set(contents(out)) == {"_job.json", "_SUCCESS", *json.loads((out / "_SUCCESS").read_text())["files"]}
 
 
 def test_other_files_and_other_jobs_are_left_alone(cluster, model, tmp_path):
@@ -95,28 +106,28 @@ def test_a_table_is_completed_or_scored_as_in_one_process(cluster, model, loans,
     table = loans.take(np.arange(17_000) % 1000 + 100).select(["grade", "age"] if flag == "--given-file" else range(5))
     write_table(table, data := tmp_path / "table.parquet")
     model.save(file := tmp_path / "model.qtd")
-    main(["generate", str(file), flag, str(data), "--seed=1", "--sampler=fast", f"--out={tmp_path / 'rows'}"])
+    more = ["--best-of=3"] if flag == "--impute" else []
+    main(["generate", str(file), flag, str(data), *more, "--seed=1", "--sampler=fast", f"--out={tmp_path / 'rows'}"])
 
     made = read_table(tmp_path / "rows")
     assert len(list((tmp_path / "rows").glob("part-*"))) == 2
     if flag == "--given-file":
         assert made == model.sample(given=table, seed=1, sampler="fast")
     elif flag == "--impute":
-        assert made == model.impute(table, seed=1, sampler="fast")
+        assert made == model.impute(table, best_of=3, seed=1, sampler="fast")
     else:
         assert made.select(table.column_names) == table
         assert np.allclose(made["nll_bound"], model.nll_bound(table, seed=1))
 
 
-def test_the_pool_grows_onto_gpus_that_arrive_and_writes_to_s3(add_node, actors, bucket, model):
-    nodes, seen = [add_node(num_cpus=1, num_gpus=1)], {}
+def test_actors_take_a_gpu_where_there_is_one_and_write_to_s3(add_node, bucket, model):
+    def placed(model, request):
+        for block in model.stream(request):
+            place = {"node": ray.get_runtime_context().get_node_id(), "gpus": len(ray.get_gpu_ids())}
+            yield block.append_column("place", pa.repeat(json.dumps(place), len(block)))
 
-    def watch():
-        if len(nodes) == 1:
-            nodes.append(add_node(num_cpus=1, num_gpus=1))
-        seen.update({actor.node_id: actor.required_resources for actor in actors("MapWorker")})
-
-    rows = 3 * 2**20
-    generate(model, Request(rows, None, 0, FAST), f"{bucket}/rows", max_workers=2, watcher=AfterEachPart(watch))
-    assert seen == {node.node_id: {"CPU": 1, "GPU": 1} for node in nodes}
-    assert len(read_table(f"{bucket}/rows")["loan"].unique()) == rows
+    node = add_node(num_cpus=1, num_gpus=1)
+    generate(model, Request(500, seed=0), f"{bucket}/rows", task=placed)
+    rows = read_table(f"{bucket}/rows")
+    assert rows["place"].unique().to_pylist() == [json.dumps({"node": node.node_id, "gpus": 1})]
+    assert rows["loan"] == model.sample(500, seed=0)["loan"]

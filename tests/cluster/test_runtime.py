@@ -20,12 +20,13 @@ with connect():
 
 
 @pytest.mark.cluster
-def test_the_embedded_cluster_keeps_to_loopback_and_out_of_the_home_folder(tmp_path):
+def test_the_embedded_cluster_keeps_to_loopback_and_out_of_the_home_folder(free_port, tmp_path):
     (tmp_path / "credentials").write_text("mine")
     plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as short:
         (Path(short) / "ray").mkdir()
-        (Path(short) / "ray" / "ray_current_cluster").write_text("127.0.0.1:1")  # As a killed `ray start` leaves it.
+        # As a killed `ray start` leaves it.
+        (Path(short) / "ray" / "ray_current_cluster").write_text(f"127.0.0.1:{free_port()}")
         environment = plain | {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         done = subprocess.run([sys.executable, "-c", EMBEDDED], env=environment, capture_output=True, check=True)
     seen = json.loads(done.stdout)

@@ -2,13 +2,12 @@ import json
 import os
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-import ray
+from ray.util.state import list_jobs
 
 import qtd_ray
 from qtd_ray import TrainConfig, storage, write_table
@@ -35,12 +34,6 @@ def client(cluster, monkeypatch):
 def curve(client, run_id, name):
     points = sorted(client.get_metric_history(run_id, name), key=lambda point: point.timestamp)
     return [(point.step, point.value) for point in points]
-
-
-def wait_for(condition):
-    while not (found := condition()):
-        time.sleep(0.1)
-    return found
 
 
 def submit(*arguments):
@@ -94,7 +87,10 @@ class Saboteur(Watcher):
         yield advance
 
 
-def test_gpu_workers_on_s3_outlive_a_killed_worker_and_a_lost_node(cluster, add_node, actors, bucket, client, loans):
+def test_gpu_workers_on_s3_outlive_a_killed_worker_and_a_lost_node(
+    cluster, add_node, actors, bucket, client, loans, monkeypatch
+):
+    monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "5")  # How long to hope for the lost node.
     nodes, placed = [add_node(num_cpus=1, num_gpus=1) for _ in range(2)], {}
     write_table(loans, f"{bucket}/loans.parquet")
     shards = quantize(f"{bucket}/loans.parquet", f"{bucket}/codes")
@@ -121,7 +117,7 @@ def test_gpu_workers_on_s3_outlive_a_killed_worker_and_a_lost_node(cluster, add_
     assert storage.read_bytes(trained.report).lower().startswith(b"<!doctype html")
 
 
-def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, client, loans, tmp_path):
+def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, eventually, client, loans, tmp_path):
     write_table(loans, data := tmp_path / "project" / "loans.parquet")
     (data.parent / "train.py").write_text((JOBS / "train.py").read_text())
     command = ["python", "train.py", "loans.parquet", "--workers=1", "--max-steps=700", "--checkpoint-seconds=0"]
@@ -129,10 +125,13 @@ def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, client,
 
     # A relative path, and the MLflow store, lie outside the job's temporary copy.
     out = Path.home() / "qtd-ray" / "kept.qtd"
-    wait_for(lambda: len(list(out.parent.glob("kept.qtd.work/checkpoints/*/checkpoint_*"))) > 2)
-    (driver,) = (job for job in ray.util.state.list_jobs(detail=True) if job.submission_id == "doomed")
-    os.kill(int(driver.driver_info["pid"]), signal.SIGKILL)
-    wait_for(lambda: not actors("RayTrainWorker") and Share().free() == 2)
+    (driver,) = eventually(
+        lambda: [job.driver_info for job in list_jobs(detail=True) if job.submission_id == "doomed" and job.driver_info]
+    )
+    eventually(lambda: list(out.parent.glob("kept.qtd.work/checkpoints/*/checkpoint_manager_snapshot.json")))
+    os.kill(int(driver["pid"]), signal.SIGKILL)
+    eventually(lambda: not actors("RayTrainWorker") and Share().free() == 2)
+    (killed,) = client.search_runs([client.get_experiment_by_name("qtd-ray").experiment_id], "status = 'RUNNING'")
 
     same = TrainConfig(max_steps=700)
     with pytest.raises(FileExistsError, match="--resume"):
@@ -141,8 +140,7 @@ def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, client,
         train(loans[1:], out, training=TrainConfig(max_steps=701), resume=True)
     trained = train(data, out, training=same, group=Group(1), resume=True)
 
-    name = client.get_run(trained.record.run_id).info.run_name
-    assert len(client.search_runs([client.get_experiment_by_name("qtd-ray").experiment_id], f"run_name='{name}'")) == 1
+    assert trained.record.run_id == killed.info.run_id
     assert curve(client, trained.record.run_id, "workers")[-1][0] > 0
     assert out.exists()
     assert not Path(f"{out}.work").exists()

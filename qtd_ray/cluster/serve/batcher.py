@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from qtd_ray.synthesizer import Request
+from qtd_ray.request import Request
 
 Work = Request | Callable[[], pa.Table]
 """Rows to draw, or any other use of the model."""

@@ -89,6 +89,7 @@ class ImputeBody(DrawBody):
     rows: Rows = Field(description="The table. A null or absent value is a gap.")
     columns: list[str] | str | None = Field(None, description="Where to fill. By default wherever the model can.")
     draws: int = Field(1, ge=1, description="Completed tables to return, numbered by a column `draw` if several.")
+    best_of: int = Field(1, ge=1, description="Fill each gap with the commonest or the median of this many draws.")
 
 
 class LikelihoodBody(Body):

@@ -15,7 +15,7 @@ class Limits:
     Attributes:
         rows: Rows in one reply. More gives 422.
         steps: Steps of a sampler. More gives 422.
-        draws: Draws of an imputation or a likelihood. More gives 422.
+        draws: Draws of an imputation, a best guess or a likelihood. More gives 422.
         body_bytes: Bytes in a request's body. More gives 413.
         seconds: A reply that is still being computed after this long is broken off.
         ongoing: Requests that a replica works on at once.

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -15,49 +11,15 @@ from ray import serve
 from ray.serve._private.client import ServeControllerClient
 from ray.serve.context import _get_global_client
 
-from qtd_ray import storage
 from qtd_ray.cluster.resources import Share, assigned_device
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.api import create_api
 from qtd_ray.cluster.serve.config import Limits, ServeConfig
 from qtd_ray.cluster.serve.metrics import measured, node_metrics
-from qtd_ray.synthesizer import Synthesizer
+from qtd_ray.cluster.snapshot import Snapshot
 
 # Serve keeps a second event loop for handlers that block. Ours do not, and the hand-over costs each request.
 _REPLICA_TUNING = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0"}
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The bytes of a model file, which travel with the application.
-
-    So nodes need no shared disk, and a replica that starts next week serves the same model as its peers, even if
-    the file has been overwritten or the MLflow alias has moved.
-    """
-
-    content: bytes = field(repr=False)
-
-    @classmethod
-    def take(cls, location: str) -> Snapshot:
-        """Read a model, and make sure that it opens."""
-        if location.startswith(("models:/", "runs:/")):
-            from qtd_ray.tracking import fetch_model
-
-            location = fetch_model(location)
-        Synthesizer.load(location, "cpu")
-        return cls(storage.read_bytes(location))
-
-    @property
-    def version(self) -> str:
-        """The start of the file's SHA-256."""
-        return hashlib.sha256(self.content).hexdigest()[:12]
-
-    def load(self, device: str) -> Synthesizer:
-        """The model, on ``device``."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "model.qtd"
-            path.write_bytes(self.content)
-            return Synthesizer.load(path, device)
 
 
 @serve.deployment

@@ -15,7 +15,7 @@ from ray._private.authentication.http_token_authentication import get_auth_heade
 from ray.serve.metrics import Counter, Histogram
 
 from qtd_ray.cluster.serve.batcher import Generate
-from qtd_ray.synthesizer import Request
+from qtd_ray.request import Request
 
 
 def measured(generate: Generate) -> Generate:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +12,8 @@ from qtd_ray.cluster.serve.batcher import Work
 from qtd_ray.cluster.serve.bodies import ImputeBody, LikelihoodBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
 from qtd_ray.diffusion import SampleConfig
-from qtd_ray.synthesizer import Request, Synthesizer
+from qtd_ray.request import Request
+from qtd_ray.synthesizer import Synthesizer
 
 DEFAULT_ROWS = 100
 SMALL_ROWS = 256
@@ -52,18 +52,12 @@ class Planner:
     def impute(self, body: ImputeBody) -> Plan:
         """The client's rows with their gaps filled."""
         _at_most("draws", body.draws, self.limits.draws)
-        request = self.model.imputation(body.rows, columns=body.columns, seed=body.seed, config=body.config)
-        self._check_cost(body.draws * request.rows, body.config)
+        _at_most("best_of", body.best_of, self.limits.draws)
+        settings = {"draws": body.draws, "best_of": body.best_of, "seed": body.seed, "config": body.config}
+        request = self.model.imputation(body.rows, columns=body.columns, **settings)
+        self._check_cost(request.draws * request.best_of * request.rows, body.config)
         self.model.codec.gaps(request.given, request.fill)
-        if body.draws == 1:
-            return self._cut(request)
-        draws = (self._cut(replace(request, first_row=k * request.rows)) for k in range(body.draws))
-        return Plan([partial(self._numbered, piece, k) for k, draw in enumerate(draws) for piece in draw.pieces], True)
-
-    def _numbered(self, piece: Any, draw: int) -> pa.Table:
-        if "draw" in piece.given.column_names:
-            raise ValueError("the table already has a column 'draw', which several draws need; rename it")
-        return self.model.generate([piece])[0].append_column("draw", pa.repeat(draw, piece.rows))
+        return self._cut(request)
 
     def likelihood(self, body: LikelihoodBody) -> Plan:
         """A bound for each of the client's rows."""
@@ -82,10 +76,11 @@ class Planner:
             _at_most(f"rows from the sampler {config.sampler!r}", rows, SLOW_ROWS)
 
     def _cut(self, request: Request) -> Plan:
-        sampler = request.config.sampler
-        # Only whole blocks repeat `Synthesizer.sample`. Without a seed, shorter turns keep others waiting less.
-        size = self.model.block_rows // (1 if request.seed is not None or sampler == "fast" else 2)
-        return Plan(list(request.split(size)), request.rows > min(size, SMALL_ROWS) or sampler in SLOW_SAMPLERS)
+        # Only whole blocks repeat `Synthesizer.sample`. Without a seed, a turn can be kept to one pass.
+        size = self.model.block_rows if request.seed is not None else max(1, self.model.block_rows // request.best_of)
+        pieces = list(request.split(size))
+        small = len(pieces) == 1 and request.rows * request.best_of <= SMALL_ROWS
+        return Plan(pieces, not small or request.config.sampler in SLOW_SAMPLERS)
 
 
 def _at_most(what: str, asked: int, limit: int) -> None:

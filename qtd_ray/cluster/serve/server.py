@@ -14,7 +14,8 @@ from ray.serve._private.client import ServeControllerClient
 from qtd_ray.cluster.runtime import connect
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.config import ServeConfig
-from qtd_ray.cluster.serve.deployment import Snapshot, bind, running_serve
+from qtd_ray.cluster.serve.deployment import bind, running_serve
+from qtd_ray.cluster.snapshot import Snapshot
 
 _LOGGING = {"enable_access_log": False}
 

@@ -86,6 +86,12 @@ def test_imputation_is_pythons_and_leaves_the_rest_alone(api, model):
     assert table_of(reply).select(["id", "memo"]).to_pylist()[0] == {"id": 2**60 + 1, "memo": "007"}
 
 
+def test_a_best_guess_is_pythons(api, model):
+    gaps = [{"grade": "A", "age": None}, {"grade": None, "age": 20}]
+    reply = api.post("/impute", json={"rows": gaps, "best_of": 9, "seed": 0, "format": "arrow"})
+    assert table_of(reply) == model.impute(pa.Table.from_pylist(gaps), best_of=9, seed=0)
+
+
 def test_a_csv_body_takes_its_settings_from_the_query(api):
     reply = api.post("/impute?draws=2", content="zip,grade\n00123,\n,B\n", headers={"Content-Type": "text/csv"})
     rows = rows_of(reply)
@@ -131,6 +137,8 @@ def test_an_unseen_value_is_unlikely_and_no_error(api):
         ("/impute", '{"rows": [{"other": 1}]}', "none of the model's columns"),
         ("/impute", '{"rows": [{"age": 1, "x": 1}, {"x": "a"}]}', "'x'"),
         ("/impute", '{"rows": [{"age": null}], "draws": 33}', "32"),
+        ("/impute", '{"rows": [{"age": null}], "best_of": 33}', "32"),
+        ("/impute", '{"rows": [{"age": null, "draw": 1}], "draws": 2}', "'draw'"),
         ("/impute", '{"rows": [{"age": null}], "columns": ["agee"]}', "agee"),
         ("/likelihood", '{"rows": [{"age": 30}]}', "grade"),
     ],

@@ -4,7 +4,6 @@ import hashlib
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,15 +20,8 @@ from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
 import qtd_ray
 from qtd_ray.cluster.serve.deployment import running_serve
 
+SLOW = {"sampler": "euler", "steps": 128}  # So that requests pile up, however fast the machine is.
 LIMITS = {"ongoing": 8, "queued": 4, "body_bytes": 100_000}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 150
-    while not (value := condition()):
-        assert time.monotonic() < deadline, serve.status()
-        time.sleep(0.2)
-    return value
 
 
 def version_of(file):
@@ -87,7 +79,7 @@ def gpu_node(cluster):
 
 
 @pytest.fixture(scope="module")
-def endpoint(cluster, gpu_node, model_file, free_port, tmp_path_factory):
+def endpoint(cluster, eventually, gpu_node, model_file, free_port, tmp_path_factory):
     config = yaml.safe_load((Path(__file__).parents[3] / "deployments/serve.yaml").read_text())
     config["proxy_location"] = "HeadOnly"  # These nodes share one machine's ports.
     config["http_options"]["port"] = port = free_port()
@@ -131,12 +123,12 @@ def test_a_small_request_passes_a_huge_one(endpoint):
 
 def test_overload_gives_503_and_loses_nothing_that_was_accepted(endpoint):
     with ThreadPoolExecutor(48) as pool:
-        replies = list(pool.map(lambda seed: endpoint.sample(rows=50, seed=seed, sampler="exact"), range(48)))
+        replies = list(pool.map(lambda seed: endpoint.sample(rows=50, seed=seed, **SLOW), range(48)))
     assert {reply.status_code for reply in replies} == {200, 503}
     assert all(len(r.json()["rows"]) == 50 if r.is_success else "retry-after" in r.headers for r in replies)
 
 
-def test_metrics_are_rays_and_ours_for_this_application_only(endpoint):
+def test_metrics_are_rays_and_ours_for_this_application_only(endpoint, eventually):
     assert endpoint.sample().is_success
     text = eventually(
         lambda: "ray_qtd_rows" in (text := endpoint.http.get("/metrics").raise_for_status().text) and text
@@ -145,7 +137,9 @@ def test_metrics_are_rays_and_ours_for_this_application_only(endpoint):
     assert all(line.startswith("#") or 'application="qtd"' in line for line in text.splitlines())
 
 
-def test_the_same_model_returns_by_itself_after_its_replica_is_killed_and_its_file_is_gone(endpoint, tmp_path):
+def test_the_same_model_returns_by_itself_after_its_replica_is_killed_and_its_file_is_gone(
+    endpoint, eventually, tmp_path
+):
     before = endpoint.sample(seed=0)
     (victim,) = endpoint.replicas()
     file = Path(endpoint.config["applications"][0]["args"]["model"])
@@ -157,17 +151,17 @@ def test_the_same_model_returns_by_itself_after_its_replica_is_killed_and_its_fi
     assert [each["pid"] != victim["pid"] for each in endpoint.replicas()] == [True]
 
 
-def test_replicas_follow_the_load(endpoint):
+def test_replicas_follow_the_load(endpoint, eventually):
     quick = {"upscale_delay_s": 0, "downscale_delay_s": 1, "look_back_period_s": 1, "metrics_interval_s": 0.5}
     endpoint.deploy(min_replicas=1, max_replicas=2, **quick)
-    with endpoint.traffic(4, pause=0, rows=100, sampler="exact") as replies:
+    with endpoint.traffic(4, pause=0, **SLOW) as replies:
         eventually(lambda: len(endpoint.replicas()) == 2)
     eventually(lambda: len(endpoint.status()["deployments"]["Sampler"]["replicas"]) == 1)
     assert {reply.status_code for reply in replies} == {200}
 
 
 def test_a_new_model_rolls_out_with_no_failed_request_and_a_broken_one_does_not(
-    endpoint, awkward, model_file, tmp_path
+    endpoint, eventually, awkward, model_file, tmp_path
 ):
     qtd_ray.fit(awkward, seed=1, max_steps=5, device="cpu").save(new := tmp_path / "new.qtd")
     (broken := tmp_path / "broken.qtd").write_bytes(new.read_bytes()[:1000])

@@ -1,0 +1,46 @@
+"""A model in the form in which it travels to workers."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from qtd_ray import locate, storage
+from qtd_ray.synthesizer import Synthesizer
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The bytes of a model file.
+
+    So nodes need no shared disk, and a worker that starts next week has the same model as its peers, even if the
+    file has been overwritten or the MLflow alias has moved.
+    """
+
+    content: bytes = field(repr=False)
+
+    @classmethod
+    def take(cls, location: str) -> Snapshot:
+        """Read the model at a path or URI, and make sure that it opens."""
+        Synthesizer.load(file := locate(location), "cpu")
+        return cls(storage.read_bytes(file))
+
+    @classmethod
+    def of(cls, model: Synthesizer) -> Snapshot:
+        """What ``model.save`` would write."""
+        with TemporaryDirectory() as folder:
+            model.save(file := Path(folder, "model.qtd"))
+            return cls(file.read_bytes())
+
+    @property
+    def version(self) -> str:
+        """The start of the file's SHA-256."""
+        return hashlib.sha256(self.content).hexdigest()[:12]
+
+    def load(self, device: str) -> Synthesizer:
+        """The model, on ``device``."""
+        with TemporaryDirectory() as folder:
+            (file := Path(folder, "model.qtd")).write_bytes(self.content)
+            return Synthesizer.load(file, device)
