@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -57,7 +57,7 @@ def quantize(
     from qtd_ray.cluster.quantize import quantize
     from qtd_ray.cluster.runtime import connect
 
-    options = {"read": read.build(), "codec": codec.build()}
+    options: dict[str, Any] = {"read": read.build(), "codec": codec.build()}
     table = _table(data, f"{out.partition('?')[0]}/codes.arrow")
     with connect():
         shards = quantize(table, out, **options, overwrite=overwrite, watcher=_Console())
@@ -94,7 +94,8 @@ def train(
     from qtd_ray.cluster.train_group import Group
     from qtd_ray.tracking import Registration
 
-    options = {"read": read.build(), "codec": codec.build(), "model": model.build(), "training": training.build()}
+    options: dict[str, Any] = {"read": read.build(), "codec": codec.build()}
+    options |= {"model": model.build(), "training": training.build()}
     registration = None if register is None else Registration.parse(register)
     with connect():
         group = Group(workers, Share.choose(cpus, gpus), checkpoint_seconds)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import mlflow
 import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 from qtd_ray.synthesizer import Synthesizer
 
 
-class Sampler(mlflow.pyfunc.PythonModel):
+class Sampler(PythonModel):
     """Completes a frame of partial rows or, given an empty frame, draws ``params["rows"]`` new ones."""
 
     def load_context(self, context: Any) -> None:
@@ -21,4 +22,4 @@ class Sampler(mlflow.pyfunc.PythonModel):
         return self.model.sample(params["rows"], **options).to_pandas()
 
 
-mlflow.models.set_model(Sampler())
+set_model(Sampler())
