@@ -37,7 +37,10 @@ def read(location: str | os.PathLike[str]) -> tuple[TableCodec, Diffusion, Model
         raise ValueError(f"{location} is not a qtd-ray model, or is cut short") from error
     if manifest["version"] > FORMAT_VERSION:
         raise ValueError(f"{location} was written by a newer qtd-ray ({manifest['written_by']}); upgrade to open it")
-    codec, config = TableCodec.from_json(manifest["codec"]), ModelConfig(**manifest["model"])
-    diffusion = build(codec.layout, config)
-    diffusion.load_state_dict(weights)
+    codec = TableCodec.from_json(manifest["codec"])
+    try:
+        diffusion = build(codec.layout, config := ModelConfig(**manifest["model"]))
+        diffusion.load_state_dict(weights)
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"{location} is damaged: its weights do not match its settings") from error
     return codec, diffusion, config

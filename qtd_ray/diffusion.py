@@ -19,8 +19,8 @@ class SampleConfig:
 
     Attributes:
         sampler: One of `SAMPLERS`. The last three belong to the Gaussian baseline.
-        steps: Network calls per row, for the samplers that take steps. Each has its own default. Without it,
-            `fast` draws a field per call; with it, the leading bits come from that many bridge steps first.
+        steps: Network calls per row, for the samplers that take steps. Each has its own default.
+            `fast` takes none unless asked, and leaves the whole row to the closing step.
         tolerance: The total variation that a uniformization sampler may add to the network's own error.
     """
 
@@ -43,7 +43,7 @@ class Draw:
 
     Attributes:
         cells: (B, F) the cell of each field.
-        calls: The mean number of network calls per row, without the closing one that reads off the cells.
+        calls: The mean number of network calls per row, without those of the closing step.
         truncated: The share of those calls at which the rates passed their bound and were scaled down.
     """
 
@@ -74,6 +74,9 @@ class Diffusion(nn.Module, ABC):
     @abstractmethod
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
         """Draw one row for each row of ``evidence``."""
+
+    def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
+        """After training, draw up to ``rows`` rows to bring each field's frequencies to those in (B, F) ``cells``."""
 
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
         """(B, draws) independent estimates of an upper bound on −ln q(cells), in nats."""

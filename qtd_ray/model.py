@@ -8,6 +8,7 @@ import torch
 
 from qtd_ray.bits import BitLayout
 from qtd_ray.diffusion import Diffusion
+from qtd_ray.discrete.loss import LAST_U
 from qtd_ray.discrete.method import QTD
 from qtd_ray.gaussian.method import Gaussian
 
@@ -23,13 +24,15 @@ class ModelConfig:
         width: Features in the backbone. By default it follows from the data and the budget.
         depth: Gated blocks in the backbone. Likewise.
         coarse_bits: How many leading bits of a long code the diffusion draws, leaving the rest to its closing step.
-            16 gives it every bit.
+            By default 3, and fewer in a wide table, where `exact` costs their square. 16 gives it every bit.
+        stop: The level u at which the closing step takes over. At 2, one bit in eight is still wrong; at 13, none.
     """
 
     method: str = "qtd"
     width: int | None = None
     depth: int | None = None
-    coarse_bits: int = 3
+    coarse_bits: int | None = None
+    stop: float = 2.0
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -37,18 +40,29 @@ class ModelConfig:
         for name, value in ("width", self.width), ("depth", self.depth), ("coarse_bits", self.coarse_bits):
             if value is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")
+        if not 0.1 <= self.stop <= LAST_U:
+            raise ValueError(f"stop must be from 0.1 to {LAST_U:g}, not {self.stop}")
 
     def sized(self, layout: BitLayout, rows: int, time_budget: float | None, device: torch.device | str) -> ModelConfig:
-        """This config with its open sizes filled in."""
-        return replace(self, width=self.width or 128, depth=self.depth or 2)
+        """This config with its open sizes filled in.
+
+        The weights grow in step with the rows, so that a small table is not learnt by heart. They stop at 128 features
+        until there are rows enough, and the time or the GPU to go through them, to repay slower sampling.
+        """
+        on_gpu = torch.device(device).type != "cpu"
+        learnable = rows if time_budget is None else min(rows, time_budget * (20_000 if on_gpu else 400))
+        large = learnable >= (100_000 if on_gpu or time_budget else 500_000)
+        width = 256 if large else min(128, 16 * max(2, round(rows**0.5 / 16)))
+        depth, bits = 2 + (large and on_gpu), 3 - (len(layout.fields) > 20) - (len(layout.fields) > 100)
+        return replace(self, width=self.width or width, depth=self.depth or depth, coarse_bits=self.coarse_bits or bits)
 
 
 def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Diffusion:
     """An untrained diffusion on the CPU, from a `ModelConfig.sized` config."""
     if config.width is None or config.depth is None:
-        raise ValueError("the model's width and depth are not set; call ModelConfig.sized first")
+        raise ValueError("the model's sizes are not set; call ModelConfig.sized first")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed or 0)
         if config.method == "gaussian":
             return Gaussian(layout, config.width, config.depth)
-        return QTD(layout, config.width, config.depth, config.coarse_bits)
+        return QTD(layout, config.width, config.depth, config.coarse_bits or 3, config.stop)

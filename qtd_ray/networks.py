@@ -5,6 +5,7 @@ contiguous rows, which is what vector units and GPU warps want.
 """
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -40,21 +41,29 @@ class Linear(nn.Module):
         return torch.addmm(self.bias.to(x.dtype), self.weight.to(x.dtype), x)
 
 
-class GatedBlock(nn.Module):
-    """h + W·(silu(A·h) ⊙ B·h). The product lets a mean be weighted by its precision, as Bayes' rule asks."""
+class Backbone(nn.Module):
+    """A residual MLP from (width, B) to (width, B) that starts as the identity.
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.expand = Linear(width, 2 * width)
-        self.contract = Linear(width, width, gain=0.0)
-
-    def forward(self, h: Tensor) -> Tensor:
-        gate, value = self.expand(normalize(h)).chunk(2)
-        return h + self.contract(F.silu(gate) * value)
-
-
-class Backbone(nn.Sequential):
-    """A residual MLP from (width, B) to (width, B) that starts as the identity."""
+    Each block is h + W·(silu(A·h) ⊙ B·h). The product lets a mean be weighted by its precision, as Bayes' rule asks.
+    There are no biases: each would cost a pass over the activations, and the input can carry a constant.
+    """
 
     def __init__(self, width: int, depth: int) -> None:
-        super().__init__(*(GatedBlock(width) for _ in range(depth)))
+        super().__init__()
+        self.expand = nn.Parameter(torch.randn(depth, 2 * width, width) / width**0.5)
+        self.contract = nn.Parameter(torch.zeros(depth, width, width))
+
+    def fold(self, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """The network with its weights cast once, for many calls."""
+        blocks = list(zip(self.expand.to(dtype), self.contract.to(dtype), strict=True))
+
+        def run(h: Tensor) -> Tensor:
+            for expand, contract in blocks:
+                gate, value = (expand @ normalize(h)).chunk(2)
+                h = torch.addmm(h, contract, F.silu(gate) * value)
+            return h
+
+        return run
+
+    def forward(self, h: Tensor) -> Tensor:
+        return self.fold(h.dtype)(h)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,12 @@ class Synthesizer:
         """Write the model as one file, to a path or an object-store URI."""
         bundle.write(location, self.codec, self.diffusion, self.config)
 
-    @property
+    @cached_property
     def block_rows(self) -> int:
-        """Rows are drawn in blocks of this many, each seeded by the seed and its first row."""
-        return 2048 if self.diffusion.device.type == "cpu" else 1 << 17
+        """Rows are drawn in blocks of this many, each seeded by the seed and its first row. It is a power of two."""
+        most, most_cells = (2048, 1 << 24) if self.diffusion.device.type == "cpu" else (1 << 17, 1 << 27)
+        cells = sum(field.size for field in self.codec.layout.fields)
+        return min(most, 1 << max(6, (most_cells // cells).bit_length() - 1))
 
     def sample(
         self,

@@ -7,6 +7,8 @@ import torch
 from scipy.stats import chi2
 
 from qtd_ray.bits import BitLayout, Evidence, Field
+from qtd_ray.diffusion import Draw
+from qtd_ray.discrete.closing import close
 from qtd_ray.discrete.denoiser import Clues
 from qtd_ray.discrete.oracle import Oracle
 
@@ -35,9 +37,11 @@ class Law:
         return np.stack(np.unravel_index(flat, self.table.shape), axis=1).astype(np.int32)
 
     def sample(self, sampler, rows, device="cpu", evidence=None, denoiser=None):
-        denoiser = denoiser or self.oracle(device)
-        clues = Clues.of(denoiser.cube, evidence or Evidence.none(self.layout, rows))
-        return sampler(denoiser, clues, torch.Generator(device).manual_seed(0))
+        """Run ``sampler`` and close with the exact posterior."""
+        oracle, generator = self.oracle(device), torch.Generator(device).manual_seed(0)
+        clues = Clues.of(oracle.cube, evidence or Evidence.none(self.layout, rows))
+        run = sampler(denoiser or oracle, clues, generator)
+        return Draw(close(oracle.reveal(clues.hearing(run.llr)), clues.cells, generator).T, run.calls, run.truncated)
 
     def frequencies(self, cells):
         flat = np.ravel_multi_index(tuple(torch.as_tensor(cells).cpu().numpy().T), self.table.shape)

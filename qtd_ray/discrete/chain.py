@@ -1,13 +1,13 @@
-"""The chain: each field's law given the fields before it and the clues on all of them.
+"""The network of the closing step: each field's law given the fields before it and the clues on all of them.
 
-It is the denoiser of a staggered process, in which a field stays at u = 0 until its turn and is clean from then on.
 Like `network`, it reads every field's posterior π and corrects log π. But only one field's π changes in a turn and
 only one field's output is needed, so a turn costs one pass of the backbone however many cells the row has.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -23,18 +23,15 @@ class ChainNetwork(nn.Module):
 
     def __init__(self, cube: Cube, width: int, depth: int) -> None:
         super().__init__()
-        fields = len(cube.layout.fields)
         self.cube = cube
-        self.read = CellWeights(cube, width, fields**-0.5, curves=16)
-        self.turn = nn.Parameter(0.5 * torch.randn(fields, width, 1))
+        self.cells = CellWeights(cube, width, curves=16)
+        self.turn = nn.Parameter(0.5 * torch.randn(len(cube.layout.fields), width, 1))
         self.backbone = Backbone(width, depth)
-        self.write = CellWeights(cube, width + 1, 0.0, curves=16)
 
     def fold(self, dtype: torch.dtype) -> Chain:
         """The chain with the current weights, computing in ``dtype``. Gradients flow through it."""
-        read = self.read(self.cube, dtype)
-        write, bias = self.write(self.cube, dtype).split(read.shape[1], dim=1)
-        return Chain(self.cube, self.backbone, read, self.turn.to(dtype), write.contiguous(), bias)
+        read, write, bias = self.cells(self.cube, dtype)
+        return Chain(self.cube, self.backbone.fold(dtype), read, self.turn.to(dtype), write, bias)
 
 
 @dataclass(frozen=True)
@@ -48,11 +45,15 @@ class Chain:
     """
 
     cube: Cube
-    backbone: Backbone
+    backbone: Callable[[Tensor], Tensor]
     read: Tensor
     turn: Tensor
     write: Tensor
     write_bias: Tensor
+
+    def tilted(self, tilt: Tensor) -> Chain:
+        """This chain with (N, 1) added to its logits."""
+        return replace(self, write_bias=self.write_bias + tilt)
 
     def start(self, clues: Clues) -> tuple[Tensor, Tensor, Tensor]:
         """From the clues alone: (N, B) logits to correct, (N, B) π, and the (width, B) first layer.
@@ -78,7 +79,7 @@ class Chain:
         return Posterior(cube, [torch.baddbmm(*part) for part in parts]).nats(cells)
 
     def reveal(self, clues: Clues) -> _Turns:
-        """Start drawing from ``clues``."""
+        """Start drawing from ``clues``. One row of them can stand for many that know the same."""
         logits, beliefs, first = self.start(clues)
         return _Turns(self, logits, beliefs, first.float())  # a sum of many updates, too long for bfloat16
 
@@ -99,7 +100,8 @@ class _Turns:
 
     def observe(self, field: int, cells: Tensor) -> None:
         span = self.chain.cube.cell_spans[field]
-        self.first += self.chain.read[span].T @ _settled(self.beliefs[span], cells[None])
+        change = _settled(self.beliefs[span].expand(-1, len(cells)), cells[None])
+        self.first = self.first + self.chain.read[span].T @ change
 
 
 def _settled(beliefs: Tensor, cells: Tensor) -> Tensor:

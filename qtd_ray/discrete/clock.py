@@ -5,12 +5,14 @@ the data. So B(u), the (1 − η) quantile of N, bounds Σp all but rarely, and 
 
     TV(sampled, data) ≤ ∫ E[(N − B(u))₊] du.
 
-B is a staircase that falls to zero, which ends the run. η is chosen so that the integral is the tolerance.
+B is a staircase that falls to zero, which ends the run unless a stop comes first.
+η is chosen so that the integral over the run is the tolerance.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,39 +28,46 @@ class Clock:
 
     Attributes:
         knots: (D + 1,) rising from 0. B(u) is D − k between ``knots[k]`` and ``knots[k + 1]``, and 0 after the last.
+        stop: The level at which the run is cut short, if it is. No knot lies beyond it.
     """
 
     knots: NDArray[np.float64]
+    stop: float = math.inf
 
     @classmethod
-    def at_quantile(cls, bits: int, eta: float) -> Clock:
+    def at_quantile(cls, bits: int, eta: float, stop: float = math.inf) -> Clock:
         """The bound that the number of wrong bits exceeds with probability at most ``eta``."""
         k = np.arange(bits, 0, -1)
         f = betaincinv(k, bits - k + 1, eta)
-        return cls(np.append(0.0, np.log((1 - f) / f).clip(min=0)))
+        return cls(np.append(0.0, np.log((1 - f) / f).clip(0, stop)), stop)
 
     @staticmethod
     @functools.lru_cache(maxsize=4096)
-    def for_tolerance(bits: int, tolerance: float) -> Clock:
+    def for_tolerance(bits: int, tolerance: float, stop: float = math.inf) -> Clock:
         """The slowest clock whose `error` is within ``tolerance``.
 
         >>> round(Clock.for_tolerance(64, 0.001).events, 1)
         102.6
         """
-        # The error is nearly proportional to η, so this iteration settles in a few rounds.
-        eta = tolerance / 10
-        for _ in range(50):
-            clock = Clock.at_quantile(bits, eta)
-            excess = clock.error / tolerance
-            if 0.999 <= excess <= 1:
-                break
-            eta = min(eta * 0.9995 / excess, 0.5)
-        return clock
+
+        def excess(log_eta: float) -> float:
+            return Clock.at_quantile(bits, math.exp(log_eta), stop).error / tolerance - 1
+
+        low, high = math.log(tolerance / 1e4), math.log(0.5)
+        while high - low > 1e-3:
+            middle = (low + high) / 2
+            low, high = (low, middle) if excess(middle) > 0 else (middle, high)
+        return Clock.at_quantile(bits, math.exp(low), stop)
 
     @property
     def bits(self) -> int:
         """D."""
         return len(self.knots) - 1
+
+    @property
+    def end(self) -> float:
+        """The level at which the run ends."""
+        return float(self.knots[-1]) if math.isinf(self.stop) else self.stop
 
     @functools.cached_property
     def intensity(self) -> NDArray[np.float64]:
@@ -74,7 +83,7 @@ class Clock:
     def error(self) -> float:
         """∫ E[(N − B(u))₊] du, by Gauss–Legendre quadrature on each stair and on the tail after the last."""
         nodes, weights = np.polynomial.legendre.leggauss(8)
-        knots = np.append(self.knots, self.knots[-1] + np.arange(2, 22, 2))
+        knots = np.append(self.knots, self.knots[-1] + np.arange(2, 22, 2)).clip(max=self.stop)
         level = (self.bits - np.arange(len(knots) - 1)).clip(min=0)[:, None]
         half = np.diff(knots)[:, None] / 2
         f = 1 / (1 + np.exp(knots[:-1, None] + half * (nodes + 1)))
@@ -86,14 +95,15 @@ class Clock:
         return float((half * weights * excess).sum())
 
     def invert(self, intensity: Tensor) -> tuple[Tensor, Tensor]:
-        """u and B(u) where the integral of B reaches ``intensity``. Past the end, u stays there and B is 0."""
+        """u and B(u) where the integral of B reaches ``intensity``. Past the last stair, u is `end` and B is 0."""
         knots, totals = (torch.from_numpy(each).to(intensity.device) for each in (self.knots, self.intensity))
         stair = torch.searchsorted(totals, intensity, right=True) - 1
         bound = self.bits - stair
-        return knots.take(stair) + (intensity - totals.take(stair)) / bound.clamp(min=1) * (bound > 0), bound
+        u = knots.take(stair) + (intensity - totals.take(stair)) / bound
+        return u.masked_fill_(bound == 0, self.end), bound
 
 
-def draw_events(free_bits: Tensor, tolerance: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def draw_events(free_bits: Tensor, tolerance: float, stop: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """Run each row's own clock to its end. The times do not depend on the state, so they can be drawn first.
 
     Args:
@@ -102,7 +112,7 @@ def draw_events(free_bits: Tensor, tolerance: float, generator: torch.Generator)
     Returns:
         u in float64 and B(u), each (B, E). After a row's last event, u is the end of its run and B is 0.
     """
-    clocks = {bits: Clock.for_tolerance(max(bits, 1), tolerance) for bits in free_bits.unique().tolist()}
+    clocks = {bits: Clock.for_tolerance(max(bits, 1), tolerance, stop) for bits in free_bits.unique().tolist()}
     mean = max(clock.events for clock in clocks.values())
     most = int(mean + 7 * mean**0.5 + 12)  # a Poisson count passes this once in 10^11 rows
     uniform = torch.rand(len(free_bits), most, generator=generator, device=generator.device)

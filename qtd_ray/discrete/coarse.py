@@ -1,11 +1,9 @@
 """The leading bits of each field, on which the diffusion runs.
 
 Under bit flips, a number's low bits say next to nothing until its high bits are settled, yet each costs as many
-network calls, and learning what little they say wastes the network. So a long code is cut in two: the diffusion draws
-its leading bits, which name a run of neighbouring cells, and the closing step draws the cell within that run.
+network calls, and learning what little they say wastes the network. So a long code is cut in two: the diffusion runs
+on its leading bits, which name a run of neighbouring cells, and the rest are left to the closing step.
 """
-
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +11,7 @@ from torch import Tensor, nn
 
 from qtd_ray.bits import BitLayout, Field
 from qtd_ray.discrete.cube import NEVER, Cube
-from qtd_ray.discrete.denoiser import CERTAIN, Clues
+from qtd_ray.discrete.denoiser import Clues
 
 
 def leading(field: Field, bits: int) -> Field:
@@ -21,7 +19,7 @@ def leading(field: Field, bits: int) -> Field:
     shift = field.width - bits - (field.ordered <= 2)
     if field.width <= bits + 1:
         return field
-    prior = np.bincount(np.arange(field.size) >> shift, field.prior)
+    prior = np.bincount(np.arange(field.size) >> shift, field.prior).astype(np.float64)
     return Field(prior, -(-field.ordered >> shift), field.gray)
 
 
@@ -57,9 +55,6 @@ class Coarsening(nn.Module):
             log_weights = (mass / self.coarse.prior.clamp(min=1e-30)).log().clamp(min=NEVER)
         return Clues(self.cells(fine.cells), fine.free[self.kept_bits], fine.known[self.kept_bits], log_weights)
 
-    def within(self, fine: Clues, runs: Tensor) -> Clues:
-        """``fine`` and, besides, that each field lies in its one of the (F, B) ``runs``, unless that is `FREE`."""
-        drawn = Clues.observing(self.coarse, runs)
-        known = fine.known.index_add(0, self.kept_bits, drawn.known).clamp_(-CERTAIN, CERTAIN)
-        cells = torch.where(self.shifts == 0, torch.maximum(runs, fine.cells), fine.cells)
-        return replace(fine, cells=cells, free=(known == 0).float(), known=known)
+    def hearing(self, fine: Clues, llr: Tensor) -> Clues:
+        """``fine``, and noisy leading bits with the log-likelihood ratios ``llr``."""
+        return fine.hearing(torch.zeros_like(fine.known).index_copy_(0, self.kept_bits, llr))

@@ -100,6 +100,10 @@ class Cube(nn.Module):
         words = self.words.take(self.first_cell + cells).index_select(0, self.field_of_bit)
         return (words >> self.place_of_bit & 1) * 2.0 - 1
 
+    def frequencies(self, cells: Tensor) -> Tensor:
+        """(N, 1) the share of the (F, B) ``cells`` that each cell has."""
+        return (self.first_cell + cells).flatten().bincount(minlength=self.cells)[:, None] / cells.shape[1]
+
     def logits(self, llr: Tensor, log_weights: Tensor | None) -> list[Tensor]:
         """Each field's log posterior given its own bits and evidence alone: ln prior − u · Hamming + ln weight.
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from qtd_ray.bits import FREE, Evidence
-from qtd_ray.diffusion import Draw
 from qtd_ray.discrete.cube import NEVER, Cube
 
 CERTAIN = 64.0
@@ -24,7 +23,7 @@ class Clues:
     Attributes:
         cells: (F, B) the observed cells, and `FREE` for the others.
         free: (D, B) 1 for a bit that is to be drawn, and 0 for an observed one.
-        known: (D, B) ±`CERTAIN` for an observed bit, and 0 for the others.
+        known: (D, B) each bit's log-likelihood ratio for being set: ±`CERTAIN` if it is observed, and at first 0.
         log_weights: (N, B) the log-likelihood of a set or range for each cell, if any row has one.
         context: (width, B) what a network has read from evidence that is finer than these cells, if any.
     """
@@ -71,9 +70,9 @@ class Clues:
         """(D, B) each bit's log-likelihood ratio for being set: u·y where it is free."""
         return torch.addcmul(self.known, y * u.to(y.dtype), self.free)
 
-    def complete(self, cells: Tensor) -> Tensor:
-        """(F, B) drawn cells, with the observed ones as they were given."""
-        return torch.where(self.cells == FREE, cells, self.cells)
+    def hearing(self, llr: Tensor) -> Clues:
+        """These clues, and noisy copies of the free bits with the (D, B) log-likelihood ratios ``llr``."""
+        return replace(self, known=torch.addcmul(self.known, llr, self.free))
 
 
 def choose(weights: Tensor, generator: torch.Generator, at_least: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -115,16 +114,6 @@ class Posterior:
         return cells.index_select(0, self.cube.unstacked_fields)
 
 
-class Reveal(Protocol):
-    """A denoiser at u = 0 whose fields become observed one by one."""
-
-    def logits(self, field: int) -> Tensor:
-        """(K, B) the field's log posterior given the clues and all that was observed since."""
-
-    def observe(self, field: int, cells: Tensor) -> None:
-        """Fix ``field`` at (B,) cells."""
-
-
 class Denoiser(Protocol):
     """The learned network, or the exact posterior of a known law."""
 
@@ -136,8 +125,23 @@ class Denoiser(Protocol):
         """The posterior given (D, B) noisy signs at the (B,) levels ``u``."""
 
 
+@dataclass(frozen=True)
+class Run:
+    """Where the reverse process stopped.
+
+    Attributes:
+        llr: (D, B) u·y: the noisy signs, times the level that they have reached.
+        calls: The mean number of network calls per row.
+        truncated: The share of those calls at which the rates passed their bound and were scaled down.
+    """
+
+    llr: Tensor
+    calls: float
+    truncated: float = 0.0
+
+
 class Sampler(Protocol):
     """A way to run the reverse process."""
 
-    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Draw:
-        """Draw one row for each row of ``clues``."""
+    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Run:
+        """Go from pure noise towards data, for each row of ``clues``. `closing.close` then draws the cells."""

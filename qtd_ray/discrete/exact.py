@@ -5,13 +5,13 @@ once, and bit i flips with probability p_i / max(B, Σp), which is the paper's E
 with the true posterior, the law is within the tolerance of the data's.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 
-from qtd_ray.diffusion import Draw
 from qtd_ray.discrete.clock import draw_events
-from qtd_ray.discrete.denoiser import Clues, Denoiser, choose
+from qtd_ray.discrete.denoiser import Clues, Denoiser, Run, choose
 from qtd_ray.discrete.hypercube import flip, free_flip_probability, uniform_bits
 
 _SHAPES = 16
@@ -20,13 +20,17 @@ _SHAPES = 16
 
 @dataclass(frozen=True)
 class Exact:
-    """Truncated uniformization that adds at most ``tolerance`` of total variation to the denoiser's error."""
+    """Truncated uniformization that adds at most ``tolerance`` of total variation to the denoiser's error.
+
+    It runs up to the level ``stop``, or by default until no bit is likely to be wrong.
+    """
 
     tolerance: float = 1e-3
+    stop: float = math.inf
 
-    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Draw:
+    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Run:
         bits, rows = clues.free.shape
-        u, bound = draw_events(clues.free.sum(0).long(), self.tolerance, generator)
+        u, bound = draw_events(clues.free.sum(0).long(), self.tolerance, self.stop, generator)
 
         # With the longest runs first, the unfinished rows are always a prefix, whose length is known in advance.
         events, order = (bound > 0).sum(1).sort(descending=True, stable=True)
@@ -52,7 +56,5 @@ class Exact:
             active = flip(active, drift[event + 1, :n], generator)
         y[:, : len(live)] = active
 
-        # Reading the cells off the posterior mends a last stray bit, and never gives a spare code.
-        cells = clues.complete(denoiser(y, u[-1], clues).draw(generator))
         calls = sum(unfinished)
-        return Draw(cells.T[order.argsort()], calls / rows, float(truncated.sum()) / max(calls, 1))
+        return Run((u[-1] * y)[:, order.argsort()], calls / rows, float(truncated.sum()) / max(calls, 1))

@@ -24,9 +24,9 @@ def random_hints(cube: Cube, cells: Tensor, generator: torch.Generator) -> Clues
     # Users observe a few fields, to set a scenario, or nearly all, to impute: so does the arcsine law.
     observed = uniform(fields) < (uniform() * math.pi / 2).sin().square()
     hinted = ~observed & (uniform(fields) < uniform() * 3 / fields)
-    first, second, as_set = uniform(3, fields).index_select(1, cube.field_of_cell)
-    in_range = (cube.position > first).float() + (cube.position > second)
-    part = torch.where((cube.position < 0) | (as_set < 0.15), 3.0 + (uniform(cube.cells) < first), in_range)
+    first, second, sort = uniform(3, fields).index_select(1, cube.field_of_cell)
+    in_range = (cube.position > first).float() + ((cube.position > second) & (sort < 0.65))  # one cut or two
+    part = torch.where((cube.position < 0) | (sort < 0.15), 3.0 + (uniform(cube.cells) < first), in_range)
     own_part = part.gather(0, cube.first_cell + cells).index_select(0, cube.field_of_cell)
     excluded = (part != own_part) & hinted.index_select(0, cube.field_of_cell)
     return Clues.observing(cube, torch.where(observed, cells, FREE), NEVER * excluded)

@@ -1,11 +1,10 @@
 """Denoising score entropy (DSE), and the bound on the likelihood that it gives.
 
-With w = 1 where a bit was flipped, ρ = c + p the model's rate and ρ* = c + w,
+With w = 1 where a bit was flipped, ρ = c + p the model's rate and ρ* = c + w, a run that is closed at the level U has
 
-    −ln q(x) ≤ ∫ E Σ_i [ ρ_i − ρ*_i + ρ*_i · ln(ρ*_i / ρ_i) ] du,
+    −ln q(x) ≤ ∫ from 0 to U of E Σ_i [ ρ_i − ρ*_i + ρ*_i · ln(ρ*_i / ρ_i) ] du + E[ −ln q(x | y at U) ],
 
-with equality on average when p is the true posterior. The integral is cut at `LAST_U`, and the cells'
-cross-entropy there stands for the rest.
+with equality when p and the closing step are the true posteriors.
 """
 
 import math
@@ -17,20 +16,23 @@ from qtd_ray.bits import FREE
 from qtd_ray.discrete.denoiser import Clues, Denoiser
 from qtd_ray.discrete.hypercube import flip, free_rate, wrong_probability
 
-FIRST_U, LAST_U, MEAN_U = 1e-3, 13.0, 2.0
+FIRST_U = 1e-3
+"""The integrand is undefined at u = 0."""
+
+LAST_U = 13.0
+"""Where a bit is as good as clean: it is wrong twice in a million."""
 
 
-def draw_levels(quantiles: Tensor) -> tuple[Tensor, Tensor]:
-    """u at ``quantiles`` of an exponential cut to [FIRST_U, LAST_U], and the reciprocal of its density there."""
-    mass = -math.expm1((FIRST_U - LAST_U) / MEAN_U)
+def draw_levels(quantiles: Tensor, mean: float, stop: float) -> tuple[Tensor, Tensor]:
+    """u at ``quantiles`` of an exponential cut to [FIRST_U, stop], and the reciprocal of its density there."""
+    mass = -math.expm1((FIRST_U - stop) / mean)
     survival = 1 - mass * quantiles
-    return FIRST_U - MEAN_U * survival.log(), MEAN_U * mass / survival
+    return FIRST_U - mean * survival.log(), mean * mass / survival
 
 
-def stratified(count: int, generator: torch.Generator) -> Tensor:
-    """(count,) quantiles, one from each equal part of [0, 1)."""
-    jitter = torch.rand(count, generator=generator, device=generator.device)
-    return (torch.arange(count, device=jitter.device) + jitter) / count
+def noised(x: Tensor, u: Tensor, generator: torch.Generator) -> Tensor:
+    """(D, B) clean signs ``x``, taken by the forward process to the (B,) levels ``u``."""
+    return flip(x, wrong_probability(u), generator)
 
 
 def score_entropy(wrong: Tensor, flipped: Tensor, u: Tensor) -> Tensor:
@@ -39,28 +41,30 @@ def score_entropy(wrong: Tensor, flipped: Tensor, u: Tensor) -> Tensor:
     return wrong - flipped + (c + flipped) * (torch.log1p(flipped / c) - torch.log1p(wrong / c))
 
 
-def training_loss(denoiser: Denoiser, cells: Tensor, clues: Clues, generator: torch.Generator) -> Tensor:
+def training_loss(denoiser: Denoiser, cells: Tensor, clues: Clues, stop: float, generator: torch.Generator) -> Tensor:
     """(B,) score entropy plus the cells' cross-entropy, at one level of u for each row of (F, B) ``cells``.
 
     The true posterior minimises both at every u, so how the levels are weighted is free. They are left as drawn:
-    the weights that make a likelihood bound would put most of the gradient's noise into rare flips at high u.
+    mostly below ``stop``, with a tail beyond it for the samplers that run to the end.
     """
-    shuffle = torch.randperm(len(clues), generator=generator, device=cells.device)
-    u, _ = draw_levels(stratified(len(clues), generator)[shuffle])
+    rows, device = len(clues), cells.device
+    strata = torch.randperm(rows, generator=generator, device=device)
+    quantiles = (strata + torch.rand(rows, generator=generator, device=device)) / rows
+    u, _ = draw_levels(quantiles, min(0.6 * stop, 2.0), LAST_U)
     x = denoiser.cube.signs(cells)
-    y = flip(x, wrong_probability(u), generator)
+    y = noised(x, u, generator)
     posterior = denoiser(y, u, clues)
     return (score_entropy(posterior.wrong(y), (1 - x * y) / 2, u) * clues.free).sum(0) + posterior.nats(cells).sum(0)
 
 
-def likelihood_bound(denoiser: Denoiser, cells: Tensor, levels: int, generator: torch.Generator) -> Tensor:
-    """(B,) an unbiased estimate of the bound for (F, B) cells, from ``levels`` stratified values of u per row."""
+def path_nats(denoiser: Denoiser, cells: Tensor, stop: float, levels: int, generator: torch.Generator) -> Tensor:
+    """(B,) an unbiased estimate of the integral for (F, B) cells, from ``levels`` stratified values of u per row."""
     x = denoiser.cube.signs(cells)
     clues = Clues.observing(denoiser.cube, torch.full_like(cells, FREE))
-    last = torch.full_like(x[0], LAST_U)
-    bound = denoiser(flip(x, wrong_probability(last), generator), last, clues).nats(cells).sum(0)
+    total = torch.zeros_like(x[0])
     for level in range(levels):
-        u, weight = draw_levels((level + torch.rand(len(clues), generator=generator, device=x.device)) / levels)
-        y = flip(x, wrong_probability(u), generator)
-        bound += weight / levels * score_entropy(denoiser(y, u, clues).wrong(y), (1 - x * y) / 2, u).sum(0)
-    return bound
+        quantiles = (level + torch.rand(len(clues), generator=generator, device=x.device)) / levels
+        u, weight = draw_levels(quantiles, 2.0, stop)
+        y = noised(x, u, generator)
+        total += weight / levels * score_entropy(denoiser(y, u, clues).wrong(y), (1 - x * y) / 2, u).sum(0)
+    return total

@@ -5,16 +5,15 @@ The samplers of the paper and of its Table 3 differ only in how they follow a sc
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from qtd_ray.diffusion import Draw
 from qtd_ray.discrete import hypercube
-from qtd_ray.discrete.denoiser import Clues, Denoiser
+from qtd_ray.discrete.denoiser import Clues, Denoiser, Run
 from qtd_ray.discrete.theory import Partition
 
 
@@ -39,14 +38,9 @@ def partition_for(clues: Clues, tolerance: float) -> Partition:
     return Partition.for_tolerance(max(1, int(clues.free.sum(0).max())), tolerance)
 
 
-@dataclass(frozen=True)
-class Run:
-    """Where a run stopped: (D, B) signs ``y`` at the time δ, with ``calls`` and ``truncated`` as in a `Draw`."""
-
-    y: Tensor
-    stop_time: float
-    calls: float
-    truncated: float = 0.0
+def stopped_at(time: float, y: Tensor, calls: float, truncated: float = 0.0) -> Run:
+    """The run that has reached the (D, B) signs ``y`` at the forward time δ."""
+    return Run(-math.log(math.tanh(time)) * y, calls, truncated)
 
 
 class ScoreSampler(ABC):
@@ -56,8 +50,5 @@ class ScoreSampler(ABC):
     def run(self, score: Score, clues: Clues, generator: torch.Generator) -> Run:
         """Go from uniform bits at T to δ. Only the free bits of ``clues`` move."""
 
-    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Draw:
-        run = self.run(score_of(denoiser), clues, generator)
-        # Up to D·δ of the rows still have a wrong bit. Reading the cells off the posterior mends most of them.
-        u = hypercube.u_of_t(torch.full_like(run.y[0], run.stop_time))
-        return Draw(clues.complete(denoiser(run.y, u, clues).draw(generator)).T, run.calls, run.truncated)
+    def __call__(self, denoiser: Denoiser, clues: Clues, generator: torch.Generator) -> Run:
+        return self.run(score_of(denoiser), clues, generator)

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qtd_ray.discrete.denoiser import Clues
+from qtd_ray.discrete.denoiser import Clues, Run
 from qtd_ray.discrete.hypercube import flip, uniform_bits
-from qtd_ray.discrete.score import Run, Score, ScoreSampler, partition_for
+from qtd_ray.discrete.score import Score, ScoreSampler, partition_for, stopped_at
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Stepping(ScoreSampler):
         for start, stop in itertools.pairwise(times):
             v = score(y, torch.full_like(y[0], start, dtype=torch.float64), clues)
             y = flip(y, self.flip_probability((start - stop) * v) * clues.free, generator)
-        return Run(y, times[-1], len(times) - 1)
+        return stopped_at(times[-1], y, len(times) - 1)
 
 
 class Euler(Stepping):

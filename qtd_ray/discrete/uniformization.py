@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from qtd_ray.discrete.denoiser import Clues, choose
+from qtd_ray.discrete.denoiser import Clues, Run, choose
 from qtd_ray.discrete.hypercube import uniform_bits
-from qtd_ray.discrete.score import Run, Score, ScoreSampler, partition_for
+from qtd_ray.discrete.score import Score, ScoreSampler, partition_for, stopped_at
 from qtd_ray.discrete.theory import Partition
 
 _SHAPES = 8
@@ -68,7 +68,7 @@ def uniformize(score: Score, clues: Clues, partition: Partition, generator: torc
         truncated[:n] += excess > 1
     y[:, : len(live)] = active
     calls = sum(unfinished)
-    return Run(y[:, order.argsort()], partition.stop_time, calls / rows, float(truncated.sum()) / max(calls, 1))
+    return stopped_at(partition.stop_time, y[:, order.argsort()], calls / rows, float(truncated.sum()) / max(calls, 1))
 
 
 @dataclass(frozen=True)

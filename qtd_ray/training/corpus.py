@@ -13,7 +13,7 @@ from qtd_ray.bits import BitLayout, Cells
 
 FEWEST_ROWS = 20
 _WINDOW_CELLS = 1 << 26
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 8192
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 4096
 _HELD_OUT_SHARDS = 32
 
 
@@ -42,8 +42,16 @@ class Corpus:
         }
 
     def held_out(self) -> Cells:
-        """The rows that no batch contains."""
-        return self.layout.unpack(np.concatenate([self.shards[i][rows] for i, rows in self._held_out.items()]))
+        """The rows that no batch contains, in a random order."""
+        codes = np.concatenate([self.shards[i][rows] for i, rows in self._held_out.items()])
+        return self.layout.unpack(np.random.default_rng(0).permutation(codes))
+
+    def some(self, most: int, rng: np.random.Generator, device: torch.device) -> Tensor:
+        """(B, F) a fair sample of all the rows, held out or not: every one, or else about ``most``."""
+        sources = rng.permutation(len(self.sizes))[: len(self.sizes) if self.rows <= most else _HELD_OUT_SHARDS]
+        share = most / self.sizes[sources].sum()
+        picked = (self.shards[i][rng.random(self.sizes[i]) < share] for i in sources.tolist())
+        return torch.from_numpy(np.concatenate([self.layout.unpack(codes) for codes in picked])).to(device)
 
     def batches(self, size: int, rng: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
         """(size, F) cells, for ever. Each window of shards is gone through once, in a random order."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import secrets
 import time
@@ -17,12 +16,20 @@ from torch import Tensor, nn
 from qtd_ray.diffusion import Diffusion
 from qtd_ray.training.config import TrainConfig
 from qtd_ray.training.corpus import Corpus
+from qtd_ray.training.learner import Learner
+from qtd_ray.training.recipe import Recipe
 from qtd_ray.training.schedule import Schedule
 from qtd_ray.training.state import TrainState
 
 _CLOCK_STEPS = 10
 """Workers agree on the time, and the weights are averaged, once in this many steps."""
-_HELD_OUT_DRAWS = 4096
+_AVERAGED_SHARE = 0.05
+"""The average reaches back over about this share of the steps so far."""
+_HELD_OUT_CELLS = 1 << 16
+
+_TRAINED_PER_DRAWN, _CALIBRATION_TIME = 48, 0.08
+"""Calibration draws one row for this many that were trained on, which takes about this share of the time."""
+_CALIBRATION_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -57,82 +64,80 @@ def train(
     resume: TrainState | None = None,
     wrap: Callable[[nn.Module], nn.Module] = lambda module: module,
 ) -> Iterator[Progress]:
-    """Train until the held-out loss stalls or a limit is reached, and leave the best weights in ``diffusion``.
+    """Train until the held-out loss stalls or a limit is reached, and leave the best model in ``diffusion``.
 
     Under ``torch.distributed`` each worker takes its share of every batch, and all report at the same steps.
 
     Args:
         wrap: Makes the module whose gradients are averaged over workers.
     """
-    started = time.perf_counter()
     rank, world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    device = diffusion.device
-    batch_size = config.batch_size or 512
-    peak_rate = config.learning_rate or diffusion.learning_rate
-    max_steps = config.max_steps or (None if config.time_budget else 8000)
-    schedule = replace(resume.schedule) if resume else Schedule(max_steps, config.time_budget)
-    started -= schedule.seconds
-
-    averaged = copy.deepcopy(diffusion).requires_grad_(False).eval()
-    live, average = list(diffusion.parameters()), list(averaged.parameters())
-    optimizer = torch.optim.AdamW(live, peak_rate, betas=(0.9, 0.99), weight_decay=0.1, fused=True)
-    best = [weight.clone() for weight in average]
-    for weight in live:
-        optimizer.state[weight] = {"step": torch.zeros((), device=device)}
-        optimizer.state[weight] |= {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-    tensors = {}
-    for i, (name, weight) in enumerate(diffusion.named_parameters()):
-        parts = {"live": weight.detach(), "average": average[i], "best": best[i], **optimizer.state[weight]}
-        tensors |= {f"{part}/{name}": value for part, value in parts.items()}
+    device, recipe = diffusion.device, Recipe.of(config, diffusion, corpus.rows)
+    budget = config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME)
+    schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
+    started = time.perf_counter() - schedule.seconds
+    learner = Learner(diffusion, recipe.weight_decay)
     for name, value in resume.tensors.items() if resume else ():
-        tensors[name].copy_(value)
+        learner.tensors[name].copy_(value)
 
     def state() -> TrainState:
-        return TrainState(replace(schedule), {name: value.to("cpu", copy=True) for name, value in tensors.items()})
+        return TrainState(
+            replace(schedule), {name: each.to("cpu", copy=True) for name, each in learner.tensors.items()}
+        )
 
-    rng = np.random.default_rng([secrets.randbits(63) if config.seed is None else config.seed, schedule.step, rank])
-    generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
-    batches = corpus.batches(-(-batch_size // world), rng, device)
-    held_out = torch.from_numpy(corpus.held_out()).to(device)
-    held_out = held_out.repeat(min(16, -(-_HELD_OUT_DRAWS // len(held_out))), 1)
-    module = wrap(diffusion)
-    losses: list[Tensor] = []
-    next_report = schedule.step + 50
+    seed = secrets.randbits(63) if config.seed is None else config.seed
+    rng, generator = _generators(device, seed, schedule.step, rank)
+    batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
+    held_out, module = _held_out(corpus, device), wrap(diffusion)
+    if schedule.fraction >= 1:
+        _finish(learner, diffusion, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
-        rate = optimizer.param_groups[0]["lr"] = peak_rate * schedule.rate
-        loss = module(next(batches), generator).mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.detach())
-        schedule.step += 1
-        if schedule.step % _CLOCK_STEPS and schedule.fraction < 1:
-            continue
-        with torch.no_grad():
-            torch._foreach_lerp_(average, live, min(1.0, _CLOCK_STEPS / (0.05 * schedule.step)))
-        schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
-        if schedule.step < next_report and schedule.fraction < 1:
-            continue
-        next_report = schedule.step + min(400, max(50, schedule.step // 8))
+        losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 8))
+        while schedule.fraction < 1 and (schedule.step < report_at or schedule.step % _CLOCK_STEPS):
+            loss, rate = module(next(batches), generator).mean(), recipe.learning_rate * schedule.rate
+            learner.step(loss, rate)
+            losses.append(loss.detach())
+            schedule.step += 1
+            if schedule.step < _CLOCK_STEPS or schedule.step % _CLOCK_STEPS == 0 or schedule.fraction >= 1:
+                learner.average(_CLOCK_STEPS / (_AVERAGED_SHARE * schedule.step))
+                schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
         mean_loss = _mean_over_workers(float(torch.stack(losses).mean()), device)
-        score = _mean_over_workers(_evaluate(averaged, held_out, batch_size), device)
-        losses.clear()
+        score = _mean_over_workers(_evaluate(learner.averaged, held_out, recipe.batch_size), device)
         if not math.isfinite(mean_loss + score):
-            raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate from {peak_rate:g}")
+            raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate ({rate:.2g} by then)")
         if schedule.record(score):
-            torch._foreach_copy_(best, average)
-        rows, done = schedule.step * batch_size, schedule.fraction >= 1
+            learner.keep()
+        rows, done = schedule.step * recipe.batch_size, schedule.fraction >= 1
         if done:
-            torch._foreach_copy_([weight.detach() for weight in live], best)
+            _finish(learner, diffusion, corpus, rows, seed)
         yield Progress(
             schedule.step, rows, schedule.seconds, mean_loss, score, schedule.best, rate, schedule.fraction, done, state
         )
 
 
+def _generators(device: torch.device, *seeds: int) -> tuple[np.random.Generator, torch.Generator]:
+    rng = np.random.default_rng(seeds)
+    return rng, torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+def _finish(learner: Learner, diffusion: Diffusion, corpus: Corpus, trained_rows: int, seed: int) -> None:
+    learner.finish()
+    rng, generator = _generators(diffusion.device, seed)
+    real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, diffusion.device)
+    diffusion.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
+
+
+def _held_out(corpus: Corpus, device: torch.device) -> Tensor:
+    """The held-out rows: a few of them several times, to average out the noise; and fewer, the wider they are."""
+    cells = torch.from_numpy(corpus.held_out()).to(device)
+    draws = min(4096, max(256, _HELD_OUT_CELLS // cells.shape[1]))
+    return cells.repeat(min(16, -(-draws // len(cells))), 1)[:draws]
+
+
 @torch.no_grad()
 def _evaluate(diffusion: Diffusion, cells: Tensor, batch_size: int) -> float:
     generator = torch.Generator(cells.device).manual_seed(0)  # the same noise each time, so that losses compare
-    return float(torch.cat([diffusion(batch, generator) for batch in cells.split(2 * batch_size)]).mean())
+    return float(torch.cat([diffusion(batch, generator) for batch in cells.split(batch_size)]).mean())
 
 
 def _mean_over_workers(value: float, device: torch.device) -> float:

@@ -35,6 +35,8 @@ class TrainState:
                 metadata, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except safetensors.SafetensorError as error:
             raise ValueError(f"{path} is not a whole checkpoint: {error}") from error
+        if not metadata or "version" not in metadata:
+            raise ValueError(f"{path} is not a qtd-ray checkpoint")
         if int(metadata["version"]) > FORMAT_VERSION:
             raise ValueError(f"{path} is a checkpoint from a newer release; upgrade qtd-ray to resume it")
         return cls(Schedule(**json.loads(metadata["schedule"])), tensors)

@@ -2,19 +2,28 @@ import pytest
 import torch
 from laws import LAWS
 
-from qtd_ray.discrete.denoiser import Posterior
+from qtd_ray.bits import FREE
+from qtd_ray.discrete.denoiser import Clues, Posterior
 from qtd_ray.discrete.hypercube import free_flip_probability, free_rate, t_of_u, u_of_t, wrong_probability
-from qtd_ray.discrete.loss import likelihood_bound, score_entropy
+from qtd_ray.discrete.loss import LAST_U, noised, path_nats, score_entropy
 
 
-def mean_bound(law, device="cpu"):
+def mean_bound(law, device="cpu", stop=LAST_U):
     cells = torch.tensor(law.rows(20_000).T, device=device).long()
-    return likelihood_bound(law.oracle(device), cells, 16, torch.Generator(device).manual_seed(0)).mean().item()
+    oracle, generator = law.oracle(device), torch.Generator(device).manual_seed(0)
+    y = noised(oracle.cube.signs(cells), torch.tensor(stop, device=device), generator)
+    reveal = oracle.reveal(Clues.observing(oracle.cube, torch.full_like(cells, FREE)).hearing(stop * y))
+    nats = path_nats(oracle, cells, stop, 16, generator)
+    for j, own in enumerate(cells):
+        nats -= reveal.logits(j).gather(0, own[None])[0]
+        reveal.observe(j, own)
+    return nats.mean().item()
 
 
+@pytest.mark.parametrize("stop", [2.0, LAST_U])
 @pytest.mark.parametrize("name", LAWS)
-def test_with_the_exact_posterior_the_loss_is_the_entropy(name, device):
-    assert mean_bound(LAWS[name], device) == pytest.approx(LAWS[name].entropy, abs=0.04)
+def test_with_the_exact_posterior_the_loss_is_the_entropy(name, stop, device):
+    assert mean_bound(LAWS[name], device, stop) == pytest.approx(LAWS[name].entropy, abs=0.04)
 
 
 @pytest.mark.parametrize("factor", [0.7, 1.4])

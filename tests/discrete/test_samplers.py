@@ -8,15 +8,16 @@ from laws import LAWS, normalised
 from qtd_ray.bits import FREE, Evidence
 from qtd_ray.discrete import exact, hypercube
 from qtd_ray.discrete.clock import Clock
-from qtd_ray.discrete.denoiser import Posterior
+from qtd_ray.discrete.denoiser import Clues, Posterior, Run
 from qtd_ray.discrete.exact import Exact
-from qtd_ray.discrete.fast import Bridge, draw_in_turn
+from qtd_ray.discrete.fast import Bridge
 
 ROWS = 40_000
 TOLERANCE = 1e-3
 SAMPLERS = {
     "exact": Exact(TOLERANCE),
-    "fast": lambda oracle, clues, generator: draw_in_turn(oracle.reveal(clues), clues, generator),
+    "exact, closed early": Exact(TOLERANCE, stop=2.0),
+    "closing step alone": lambda oracle, clues, generator: Run(0 * clues.known, 0),
 }
 
 
@@ -25,6 +26,35 @@ SAMPLERS = {
 def test_the_sampled_law_is_within_the_tolerance(name, sampler, device):
     law = LAWS[name]
     assert law.distance(law.sample(SAMPLERS[sampler], ROWS, device).cells) <= TOLERANCE + law.noise(ROWS)
+
+
+def noisy(law, u):
+    """The law of the bits at the level u."""
+    bits, flipped = law.layout.bits, 1 / (1 + np.exp(u))
+    corners = np.indices((2,) * bits).reshape(bits, -1).T
+    codes = law.layout.to_bits(np.argwhere(law.table > 0))
+    chances = np.where(corners[:, None] != codes, flipped, 1 - flipped).prod(2) @ law.table[law.table > 0]
+    return normalised(chances.reshape((2,) * bits))
+
+
+def bits_after(sampler, law, device="cpu"):
+    oracle = law.oracle(device)
+    clues = Clues.of(oracle.cube, Evidence.none(law.layout, ROWS))
+    return (sampler(oracle, clues, torch.Generator(device).manual_seed(0)).llr.T > 0).long()
+
+
+@pytest.mark.parametrize("stop", [0.5, 2.0])
+@pytest.mark.parametrize("name", LAWS)
+def test_a_run_cut_short_leaves_the_bits_with_the_law_of_that_level(name, stop, device):
+    at_stop = noisy(LAWS[name], stop)
+    assert at_stop.distance(bits_after(Exact(TOLERANCE, stop), LAWS[name], device)) <= TOLERANCE + at_stop.noise(ROWS)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.4])
+def test_a_wrong_rate_is_caught_in_a_run_cut_short(factor, monkeypatch):
+    law, true_rate = LAWS["sparse"], Posterior.wrong
+    monkeypatch.setattr(Posterior, "wrong", lambda self, y: factor * true_rate(self, y))
+    assert noisy(law, 2.0).distance(bits_after(Exact(TOLERANCE, 2.0), law)) > TOLERANCE + noisy(law, 2.0).noise(ROWS)
 
 
 @pytest.mark.parametrize("factor", [0.7, 1.4])
@@ -44,8 +74,9 @@ def test_the_bridge_loses_dependence_within_a_step_and_regains_it_with_more(devi
     law = LAWS["sparse"]
     marginals = [law.table.sum(tuple({0, 1, 2} - {axis})) for axis in range(3)]
     independent = normalised(np.einsum("i,j,k", *marginals))
-    assert independent.distance(law.sample(Bridge(1), ROWS, device).cells) <= independent.noise(ROWS)
-    assert law.distance(law.sample(Bridge(48), ROWS, device).cells) <= 0.005 + law.noise(ROWS)
+    assert noisy(independent, 2.0).distance(bits_after(Bridge(1, 2.0), law, device)) <= noisy(law, 2.0).noise(ROWS)
+    assert law.distance(law.sample(Bridge(1, 2.0), ROWS, device).cells) > 0.005 + law.noise(ROWS)
+    assert law.distance(law.sample(Bridge(32, 2.0), ROWS, device).cells) <= 0.005 + law.noise(ROWS)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +109,7 @@ def test_the_sampler_makes_the_calls_it_reports(device):
             return oracle(y, u, clues)
 
     draw = law.sample(Exact(0.001), 4000, device, denoiser=Counting())
-    at_events = (torch.cat(levels) < levels[-1][0]).sum().item() / 4000
+    at_events = (torch.cat(levels) < Clock.for_tolerance(10, 0.001).end - 1e-5).sum().item() / 4000
     assert draw.calls == pytest.approx(32.1, abs=0.3)
     assert at_events == pytest.approx(draw.calls, abs=0.01)
     assert draw.truncated < 0.002

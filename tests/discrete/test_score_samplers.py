@@ -55,7 +55,7 @@ def test_a_wrong_rate_is_caught(sampler, monkeypatch):
 def test_without_the_closing_call_the_law_is_the_noisy_one_at_the_stop_time():
     law, rows, stop_time = LAWS["parity"], 20_000, 0.1
     clues, generator = free_bits(5, rows)
-    y = uniformize(score_of(law.oracle()), clues, Partition(5, 4.0, stop_time), generator).y
+    y = uniformize(score_of(law.oracle()), clues, Partition(5, 4.0, stop_time), generator).llr
     even = np.exp(-2 * stop_time * 5)  # the parity of five bits decays five times as fast as one bit
     noisy = normalised(np.where(law.table > 0, 1 + even, 1 - even))
     assert noisy.distance((y.T > 0).long()) <= noisy.noise(rows)
@@ -86,7 +86,7 @@ def test_an_oversized_score_is_cut_to_the_bound_at_the_events_own_time():
     clues, generator = free_bits(1, rows)
     run = uniformize(towards_set_bits(lambda t: 1e6 / t), clues, partition, generator)
     never_set = np.exp(-quad(lambda t: 2 / t, 0.4, 0.6)[0]) / 2
-    assert (run.y < 0).float().mean() == pytest.approx(never_set, abs=0.005)
+    assert (run.llr < 0).float().mean() == pytest.approx(never_set, abs=0.005)
     assert 0.2 < run.truncated < 0.5  # the events at which the bit was still clear
 
 
@@ -95,7 +95,7 @@ def test_truncation_keeps_the_proportions_of_the_rates():
     lopsided = towards_set_bits(lambda t: torch.tensor([[3e6], [1e6]]))
     run = uniformize(lopsided, clues, Partition(2, 1.25, 1.0), generator)
     # Of the rows that start with both bits clear, 1/e meet one event; so do as many that start with one clear.
-    lead = (run.y[0] - run.y[1]).mean() / 2
+    lead = (run.llr[0].sign() - run.llr[1].sign()).mean() / 2
     assert lead == pytest.approx(0.25 * np.exp(-1) * (0.75 - 0.25), abs=0.006)
 
 
@@ -103,7 +103,7 @@ def test_untruncated_uniformization_refuses_a_score_beyond_its_bound():
     score = towards_set_bits(lambda t: 3 / t.clamp(max=1))
     with pytest.raises(ValueError, match="passed the assumed bound"):
         Uniformization(0.1).run(score, *free_bits(2, 100))
-    assert (Uniformization(0.1, constant=3.1).run(score, *free_bits(2, 100)).y > 0).all()
+    assert (Uniformization(0.1, constant=3.1).run(score, *free_bits(2, 100)).llr > 0).all()
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_step_freezes_the_rate_at_its_start(sampler, survival):
     times = np.array(stepper.times(clues))
     run = stepper.run(towards_set_bits(lambda t: t / 16), clues, generator)
     assert run.calls == 2
-    assert (run.y < 0).float().mean() == pytest.approx(
+    assert (run.llr < 0).float().mean() == pytest.approx(
         survival(-np.diff(times) * times[:-1] / 16).prod() / 2, abs=0.005
     )
 

@@ -15,6 +15,9 @@ from qtd_ray.table.numbers.sketch import Points
 TAIL_STRETCH = 1.5
 """Edges lie at the quantiles Φ(k·Φ⁻¹(j/K)) with this k, so that cells are finer in the tails."""
 
+EVEN_SHARE = 0.35
+"""This share of the cells is spread evenly over the values instead, or one cell would span a whole sparse valley."""
+
 _Z = np.linspace(-6, 6, 241)
 _PHI, _STRETCHED = (np.array([NormalDist().cdf(k * z) for z in _Z]) for k in (1, TAIL_STRETCH))
 
@@ -40,10 +43,17 @@ def outer_limits(points: Points, kept: slice, min_count: int) -> tuple[Numbers, 
     return floor, ceiling
 
 
-def quantile_cuts(cumulative: NDArray[np.float64], parts: int, least: float) -> Cuts:
-    """Cuts for up to ``parts`` parts, finer in the tails, and about ``least`` rows apart at the closest."""
-    total = cumulative[-1]
-    rows = total * np.interp(np.arange(1, parts) / parts, _PHI, _STRETCHED)
+def quantile_cuts(cumulative: NDArray[np.float64], parts: int, least: float, values: Numbers | None = None) -> Cuts:
+    """Cuts for up to ``parts`` parts, finer in the tails, and about ``least`` rows apart at the closest.
+
+    Given the ``values``, the parts are also finer wherever those are far apart.
+    """
+    total, levels = cumulative[-1], _PHI
+    if values is not None:
+        at = np.searchsorted(cumulative, total * _STRETCHED.clip(0.001, 0.999))
+        halves = values[at] / 2 - values[at[0]] / 2
+        levels = _PHI + EVEN_SHARE * (halves / halves[-1] - _PHI) if halves[-1] else _PHI
+    rows = total * np.interp(np.arange(1, parts) / parts, levels, _STRETCHED)
     steps = max(1, total // least)
     rows = np.rint(rows / total * steps) * (total / steps)
     return cuts_at(cumulative, rows[(rows > 0) & (rows < total - least / 2)])
@@ -70,7 +80,7 @@ def choose_cuts(points: Points, cells: int, min_count: int) -> Cuts:
     cumulative = np.cumsum(rest)
 
     def cuts(parts: int) -> Cuts:
-        between = quantile_cuts(cumulative, parts, 2 * min_count) if cumulative[-1] else spikes
+        between = quantile_cuts(cumulative, parts, 2 * min_count, points.values) if cumulative[-1] else spikes
         return tidy(len(points), spikes, spikes + 1, between)
 
     # Cuts that fall on the same value count once, so it may take many more quantiles than cells to fill them all.

@@ -145,7 +145,7 @@ def test_nothing_is_drawn_in_the_gap_between_clusters(rng):
 
 def test_cells_fill_their_bits_are_finer_in_the_tails_and_end_with_null(rng):
     table = pa.table({"x": pa.array(rng.normal(size=N), mask=rng.random(N) < 0.9), "y": rng.normal(size=N)})
-    codec = fit(table)
+    codec = fit(table, bits=6)
     sparse, full = codec.layout.fields
     assert (sparse.size, sparse.ordered, full.size, full.ordered) == (64, 63, 64, 64)
     assert sparse.prior[-1] == table["x"].null_count / N

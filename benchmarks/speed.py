@@ -1,0 +1,169 @@
+"""Time sampling through every interface, beside the peers in the same run.
+
+    python benchmarks/speed.py DATA WORK
+
+It uses the models and scores that `fidelity.py` keeps in WORK, and makes those that are missing. Rates include
+decoding. Nothing else should be running.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import fidelity
+import matplotlib.pyplot as plt
+import numpy as np
+import torch
+from fitted import arguments, header, row
+from rivals import HERE, PEERS, Rival, add_peers_option
+from tables import NAMES, prepare
+
+import qtd_ray
+from qtd_ray.bits import Evidence
+from qtd_ray.networks import compute_dtype
+
+CORES = os.cpu_count() or 1
+ROWS = {"fast": 100_000, "exact": 20_480}
+SECTIONS = ("python", "samplers", "cli", "memory", "http", "job")
+
+Seconds = dict[str, float]
+
+
+def clock(call: Callable[[], object], repeats: int = 1, threads: int = 1) -> Seconds:
+    """The mean ``cpu`` and ``wall`` seconds of a call."""
+    torch.set_num_threads(threads)
+    cpu, wall = time.process_time(), time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return {"cpu": (time.process_time() - cpu) / repeats, "wall": (time.perf_counter() - wall) / repeats}
+
+
+def rate(model: qtd_ray.Synthesizer, rows: int, threads: int = 1, **how: object) -> float:
+    """Rows per CPU second on one thread, or per second on more."""
+    model.sample(10, **how)
+    return rows / clock(lambda: model.sample(rows, **how), threads=threads)["cpu" if threads == 1 else "wall"]
+
+
+def load(folder: Path) -> qtd_ray.Synthesizer:
+    fidelity.fit(folder, folder / "qtd")
+    return qtd_ray.load(folder / "qtd" / "model.qtd", "cpu")
+
+
+def in_python(folders: list[Path], peer: Rival) -> None:
+    """Thousands of rows per second, and in brackets the ratio to the peer's."""
+    both = ("peer", "`fast`", "`exact`")
+    header("table", *(f"{name}, {on}" for on in ("1 thread", f"{CORES} cores") for name in both), "one row, ms")
+    for folder in folders:
+        model, cells = load(folder), []
+        alone, together = peer.seconds(folder, [1, 100_000], 1), peer.seconds(folder, [100_000], CORES)
+        for threads, theirs in (1, alone[100_000]["cpu"]), (CORES, together[100_000]["wall"]):
+            ours = [rate(model, rows, threads, sampler=sampler) / 1000 for sampler, rows in ROWS.items()]
+            cells += [f"{100 / theirs:.1f}", *(f"{each:.1f} ({each * theirs / 100:.2f}×)" for each in ours)]
+        model.sample(1)
+        one, theirs = clock(lambda model=model: model.sample(1), 20)["cpu"], alone[1]["cpu"]
+        row(folder.name, *cells, f"{1000 * one:.0f} against {1000 * theirs:.0f} ({one / theirs:.2f}×)")
+
+
+def product_limit(model: qtd_ray.Synthesizer) -> float:
+    """Rows per second if `fast` did nothing but its backbone's products, at the best rate of any product here."""
+    square = torch.randn(1024, 1024).to(compute_dtype(torch.device("cpu"), 1024))
+    flops = 2 * 1024**3 / min(clock(lambda: square @ square, 20)["cpu"] for _ in range(3))
+    print(f"\nA large {square.dtype} product runs at {flops / 1e9:.0f} GFLOP/s on one thread.")
+    return flops / (6 * model.config.width**2 * model.config.depth * len(model.codec.layout.fields))
+
+
+def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
+    """Fidelity against speed on one table, for our samplers and the peers."""
+    model, points = load(folder), {}
+    limit = product_limit(model)
+    header("sampler", "calls per row", "rows/s", "`auc`")
+    for sampler, steps, rows in (
+        ("fast", None, 100_000),
+        ("fast", 8, 50_000),
+        ("exact", None, 20_480),
+        ("paper", None, 2048),
+    ):
+        nothing, config = Evidence.none(model.codec.layout, 64), qtd_ray.SampleConfig(sampler, steps)
+        calls = model.diffusion.sample(nothing, config, torch.Generator().manual_seed(0)).calls
+        name = f"{sampler}, {steps} steps" if steps else sampler
+        files = fidelity.samples(folder / "qtd", sampler, steps)
+        points[name] = rate(model, rows, sampler=sampler, steps=steps), fidelity.scores(folder, files).auc
+        row(name, f"{calls:,.0f}", f"{points[name][0]:,.0f}", f"{points[name][1]:.3f}")
+    for rival in rivals:
+        speed = 100_000 / rival.seconds(folder, [100_000], 1)[100_000]["cpu"]
+        points[PEERS[rival.name]] = speed, auc = speed, fidelity.scores(folder, rival.samples(folder)).auc
+        row(PEERS[rival.name], "", f"{speed:,.0f}", f"{auc:.3f}")
+    print(f"\n`exact` is {points['exact'][0] / points['paper'][0]:.0f} times as fast as `paper`.")
+    print(f"`fast` runs at {points['fast'][0] / limit:.0%} of the limit that its products set.")
+
+    _, axis = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
+    for name, (speed, auc) in points.items():
+        axis.scatter(speed, auc - 0.5, color="#777777" if name in PEERS.values() else "#1f5fa8")
+        axis.annotate(name, (speed, auc - 0.5), xytext=(0, 7), textcoords="offset points", ha="center")
+    ticks = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
+    axis.set(xscale="log", yscale="log", xlabel="rows per CPU second", ylabel="detection AUC (0.5 is best)")
+    axis.set(title=folder.name, ylim=(0.005, 0.8), xmargin=0.1)
+    axis.set_yticks(ticks, [f"{0.5 + tick:g}" for tick in ticks])
+    axis.minorticks_off()
+    axis.autoscale(axis="x")
+    plt.savefig(picture, dpi=110)
+
+
+def process(*words: object) -> tuple[float, float]:
+    """The wall seconds and the peak megabytes of a Python process on one thread."""
+    command, start = [sys.executable, *map(str, words)], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"}) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def command_line(model: Path) -> None:
+    commands = {
+        "import torch": ("-c", "import torch"),
+        "qtd-ray --help": ("-m", "qtd_ray", "--help"),
+        "qtd-ray sample --rows 10": ("-m", "qtd_ray", "sample", model, "--rows", 10),
+    }
+    seconds = {name: np.median([process(*words)[0] for _ in range(5)]) for name, words in commands.items()}
+    header("command", "seconds", "over `import torch`")
+    for name, each in seconds.items():
+        row(f"`{name}`", f"{each:.2f}", f"{each / seconds['import torch']:.2f}")
+
+
+def memory(model: Path) -> None:
+    header("`qtd-ray sample --sampler fast`, to Parquet", "seconds", "rows/s", "peak MB")
+    for rows in 1_000_000, 10_000_000:
+        with TemporaryDirectory() as folder:
+            words = "sample", model, "--rows", rows, "--sampler", "fast", "--out", Path(folder, "rows.parquet")
+            seconds, megabytes = process("-m", "qtd_ray", *words)
+        row(f"{rows:,} rows", f"{seconds:.0f}", f"{rows / seconds:,.0f}", f"{megabytes:.0f}")
+
+
+def main() -> None:
+    parser = add_peers_option(arguments(__doc__))
+    parser.add_argument("--tables", nargs="+", choices=NAMES, default=NAMES, help="the first is the one timed in depth")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    folders = [prepare(name, options.data, options.work) for name in options.tables]
+    rivals, model = [Rival(name, options.peers) for name in PEERS], folders[0] / "qtd" / "model.qtd"
+    load(folders[0])
+    sections = {
+        "python": lambda: in_python(folders, rivals[0]),
+        "samplers": lambda: samplers(folders[0], rivals, options.work / "speed.png"),
+        "cli": lambda: command_line(model),
+        "memory": lambda: memory(model),
+        "http": lambda: subprocess.run([sys.executable, HERE / "load.py", model], check=True),
+        "job": lambda: subprocess.run([sys.executable, HERE / "scale.py", "generate"], check=True),
+    }
+    for name in options.only:
+        sections[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""How time and memory grow with the columns: `python benchmarks/wide.py`.
+
+Each shape runs in a process of its own, on one thread, with a briefly trained model of 10,000 rows.
+"""
+
+import multiprocessing
+import resource
+import time
+
+import pyarrow as pa
+import torch
+from fitted import header, row
+from tables import factor_model
+
+import qtd_ray
+
+SHAPES = (10, False), (100, False), (384, True), (1000, False)
+STEPS = 20
+
+
+def measure(columns: int, as_vector: bool) -> None:
+    torch.set_num_threads(1)
+    numbers, reports = factor_model(10_000, columns), []
+    table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(numbers.ravel(), columns)}) if as_vector else numbers
+    model = qtd_ray.fit(table, seed=0, max_steps=STEPS, device="cpu", on_progress=reports.append)
+    rates = []
+    for sampler, blocks in ("fast", max(1, 200 // columns)), ("exact", 1):
+        start = time.process_time()
+        rows = len(model.sample(blocks * model.block_rows, sampler=sampler))
+        rates.append(f"{rows / (time.process_time() - start):,.0f}")
+    name, megabytes = f"a vector of {columns}" if as_vector else columns, resource.getrusage(0).ru_maxrss / 1024
+    diffused = model.diffusion.runs.coarse.layout.bits
+    row(name, diffused, f"{1000 * reports[-1].seconds / STEPS:.0f}", *rates, f"{megabytes:,.0f}")
+
+
+if __name__ == "__main__":
+    header("columns", "bits diffused", "training step, ms", "`fast`, rows/s", "`exact`, rows/s", "peak MB")
+    for shape in SHAPES:
+        process = multiprocessing.get_context("spawn").Process(target=measure, args=shape)
+        process.start()
+        process.join()

@@ -1,0 +1,61 @@
+"""The weights of a run: the live ones with their optimizer, their running average, and the best average so far."""
+
+from __future__ import annotations
+
+import copy
+
+import torch
+from torch import Tensor
+
+from qtd_ray.diffusion import Diffusion
+
+
+class Learner:
+    """AdamW on ``diffusion``.
+
+    Attributes:
+        averaged: A copy with the averaged weights, to evaluate.
+        tensors: Everything that a checkpoint holds, by name. Writing into them restores it.
+    """
+
+    def __init__(self, diffusion: Diffusion, weight_decay: float) -> None:
+        self.averaged = copy.deepcopy(diffusion).requires_grad_(False).eval()
+        named = dict(diffusion.named_parameters())
+        self._live = [weight.detach() for weight in named.values()]
+        self._average: list[Tensor] = list(self.averaged.parameters())
+        self._best = [weight.clone() for weight in self._live]
+        # A decayed bias would leave each field's marginal law off for good.
+        groups = [
+            {
+                "params": [weight for name, weight in named.items() if name.endswith("bias") == bias],
+                "weight_decay": decay,
+            }
+            for bias, decay in ((False, weight_decay), (True, 0.0))
+        ]
+        self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self.tensors: dict[str, Tensor] = {}
+        for i, (name, weight) in enumerate(named.items()):
+            moments = {part: torch.zeros_like(weight) for part in ("exp_avg", "exp_avg_sq")}
+            self._optimizer.state[weight] = state = {"step": weight.new_zeros(()), **moments}
+            parts = {"live": self._live[i], "average": self._average[i], "best": self._best[i], **state}
+            self.tensors |= {f"{part}/{name}": value for part, value in parts.items()}
+
+    def step(self, loss: Tensor, learning_rate: float) -> None:
+        """Move the live weights down the gradient of ``loss``."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+
+    def average(self, share: float) -> None:
+        """Move the average this ``share`` of the way to the live weights."""
+        torch._foreach_lerp_(self._average, self._live, min(share, 1.0))
+
+    def keep(self) -> None:
+        """Note the average as the best so far."""
+        torch._foreach_copy_(self._best, self._average)
+
+    def finish(self) -> None:
+        """Put the best weights into the diffusion."""
+        torch._foreach_copy_(self._live, self._best)
