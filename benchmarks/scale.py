@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py quantize [--rows 5000000 50000000]    # and a short training run on each set of shards
     python benchmarks/scale.py train [--steps 2000]
-    python benchmarks/scale.py generate [--rows 1000000 10000000] [--sampler fast]
+    python benchmarks/scale.py generate [--rows 1000000 10000000] [--sampler fast] [--model FILE]
 
 Each job gets a fresh embedded cluster. The table is made up, sorted by time, and deleted afterwards.
 """
@@ -141,11 +141,11 @@ def training(folder: Path, options: argparse.Namespace) -> None:
 
 
 def generating(folder: Path, options: argparse.Namespace) -> None:
-    model, config = qtd_ray.fit(sales(200_000), seed=0, max_steps=200), SampleConfig(options.sampler)
-    sizes = options.rows or (1_000_000, 10_000_000)
+    model = qtd_ray.load(options.model) if options.model else qtd_ray.fit(sales(200_000), seed=0, max_steps=200)
+    config, sizes = SampleConfig(options.sampler), options.rows or (1_000_000, 10_000_000)
     model.sample(model.block_rows, sampler=options.sampler)
     start, start_cpu = time.perf_counter(), time.process_time()
-    rows = sum(map(len, model.stream(Request(min(sizes) // 2, seed=0, config=config))))
+    rows = sum(map(len, model.stream(Request(min(sizes) // 4, seed=0, config=config))))
     alone, alone_cpu = rows / (time.perf_counter() - start), rows / (time.process_time() - start_cpu)
     print(f"One process, one thread, writing nothing: {alone:,.0f} rows/s, {alone_cpu:,.0f} per CPU second")
     print("| rows | actors | rows/s per actor | of one process | by CPU s of all Ray | actor, driver peak MB |")
@@ -168,7 +168,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+")
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--sampler", default="fast")
+    parser.add_argument("--model", help="the model to generate from, in place of one of the made-up table")
     options = parser.parse_args()
+    os.environ["RAY_ADDRESS"] = "local"  # Never load a cluster that others use.
     torch.set_num_threads(1)
     with TemporaryDirectory() as folder:
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
