@@ -46,6 +46,8 @@ class CellWeights(nn.Module):
         scale = (torch.arange(2 * width) < width) / len(fields) ** 0.5  # it writes nothing at first
         self.own = nn.Parameter(scale * torch.randn(cube.cells, len(scale)))
         self.shared = nn.Parameter(scale * torch.randn(len(fields), curves, len(scale)))
+        # Free of decay, so that a field which others determine can be sharp, and one that is noise can be flat.
+        self.log_gain = nn.Parameter(torch.zeros(len(fields), 1))
         self.bias = nn.Parameter(torch.zeros(cube.cells, 1))
 
     def forward(self, cube: Cube, dtype: torch.dtype) -> list[Tensor]:
@@ -53,4 +55,6 @@ class CellWeights(nn.Module):
         shared = self.shared.to(dtype).split_with_sizes([len(stack.fields) for stack in cube.stacks])
         smooth = cube.join([torch.bmm(*pair) for pair in zip(cube.split(self.shapes.to(dtype)), shared, strict=True)])
         weights = torch.addcmul(smooth, self.freedom.to(dtype), self.own.to(dtype))
-        return [*(part.contiguous() for part in weights.chunk(2, dim=1)), self.bias.to(dtype)]
+        read, write = weights.chunk(2, dim=1)
+        gain = (self.log_gain / 2).exp().to(dtype).index_select(0, cube.field_of_cell)
+        return [read.contiguous(), gain * write, self.bias.to(dtype)]

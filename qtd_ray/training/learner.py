@@ -25,13 +25,9 @@ class Learner:
         self._average: list[Tensor] = list(self.averaged.parameters())
         self._best = [weight.clone() for weight in self._live]
         # A decayed bias would leave each field's marginal law off for good.
-        groups = [
-            {
-                "params": [weight for name, weight in named.items() if name.endswith("bias") == bias],
-                "weight_decay": decay,
-            }
-            for bias, decay in ((False, weight_decay), (True, 0.0))
-        ]
+        free = [weight for name, weight in named.items() if name.endswith(("bias", "gain"))]
+        decayed = [weight for name, weight in named.items() if not name.endswith(("bias", "gain"))]
+        groups = [{"params": decayed, "weight_decay": weight_decay}, {"params": free, "weight_decay": 0.0}]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self.tensors: dict[str, Tensor] = {}
         for i, (name, weight) in enumerate(named.items()):

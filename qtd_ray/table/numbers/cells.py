@@ -15,7 +15,7 @@ from qtd_ray.table.numbers.sketch import Points
 TAIL_STRETCH = 1.5
 """Edges lie at the quantiles Φ(k·Φ⁻¹(j/K)) with this k, so that cells are finer in the tails."""
 
-EVEN_SHARE = 0.35
+EVEN_SHARE = 0.3
 """This share of the cells is spread evenly over the values instead, or one cell would span a whole sparse valley."""
 
 _Z = np.linspace(-6, 6, 241)
@@ -50,7 +50,7 @@ def quantile_cuts(cumulative: NDArray[np.float64], parts: int, least: float, val
     """
     total, levels = cumulative[-1], _PHI
     if values is not None:
-        at = np.searchsorted(cumulative, total * _STRETCHED.clip(0.001, 0.999))
+        at = np.searchsorted(cumulative, total * _STRETCHED.clip(0.02, 0.98))
         halves = values[at] / 2 - values[at[0]] / 2
         levels = _PHI + EVEN_SHARE * (halves / halves[-1] - _PHI) if halves[-1] else _PHI
     rows = total * np.interp(np.arange(1, parts) / parts, levels, _STRETCHED)
