@@ -65,7 +65,7 @@ class Events(UserCallback):
         finally:
             self.put(None)
             thread.join()
-            self._queue.shutdown(force=True)
+            self._queue.shutdown()  # Not by force, which Ray would report as a crash.
 
     def _relay(self, run: Run, watcher: Watcher) -> None:
         events = iter(lambda: pickle.loads(self._queue.get()), None)
