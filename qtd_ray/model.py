@@ -24,15 +24,15 @@ class ModelConfig:
         width: Features in the backbone. By default it follows from the data and the budget.
         depth: Gated blocks in the backbone. Likewise.
         coarse_bits: How many leading bits of a long code the diffusion draws, leaving the rest to its closing step.
-            By default 3, and fewer in a wide table, where `exact` costs their square. 16 gives it every bit.
-        stop: The level u at which the closing step takes over. At 2, one bit in eight is still wrong; at 13, none.
+            By default 2, or 1 in a wide table, where `exact` costs their square. 16 gives it every bit.
+        stop: The level u at which the closing step takes over. At 2.5, one bit in 13 is still wrong; at 13, none.
     """
 
     method: str = "qtd"
     width: int | None = None
     depth: int | None = None
     coarse_bits: int | None = None
-    stop: float = 2.0
+    stop: float = 2.5
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -53,7 +53,7 @@ class ModelConfig:
         learnable = rows if time_budget is None else min(rows, time_budget * (20_000 if on_gpu else 400))
         large = learnable >= (100_000 if on_gpu or time_budget else 500_000)
         width = 256 if large else min(128, 16 * max(2, round(rows**0.5 / 16)))
-        depth, bits = 2 + (large and on_gpu), 3 - (len(layout.fields) > 20) - (len(layout.fields) > 100)
+        depth, bits = 2 + (large and on_gpu), 2 - (len(layout.fields) > 100)
         return replace(self, width=self.width or width, depth=self.depth or depth, coarse_bits=self.coarse_bits or bits)
 
 
@@ -65,4 +65,4 @@ def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Diffu
         torch.default_generator.manual_seed(seed or 0)
         if config.method == "gaussian":
             return Gaussian(layout, config.width, config.depth)
-        return QTD(layout, config.width, config.depth, config.coarse_bits or 3, config.stop)
+        return QTD(layout, config.width, config.depth, config.coarse_bits or 2, config.stop)

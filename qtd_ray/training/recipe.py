@@ -32,7 +32,7 @@ class Recipe:
             config.batch_size or batch_size,
             config.max_steps or steps,
             config.learning_rate or diffusion.learning_rate,
-            weight_decay=9000 / (rows + 1400),  # a prior of fixed strength, which keeps a small table unmemorised
+            weight_decay=9000 / (rows + 400),  # a prior of fixed strength, which keeps a small table unmemorised
         )
 
 
