@@ -40,7 +40,9 @@ class Wiring:
         stops = accumulate(len(owner.fields) for owner in owners)
         self.spans = {owner: slice(stop - len(owner.fields), stop) for owner, stop in zip(owners, stops, strict=True)}
         combined = {j for combination in plan.combinations for j in self.first_fields(combination.names)}
-        own = [j for j in range(len(self.fields)) if j not in combined]
+        # The model draws fields in this order. After its two columns, a gap would inherit the blur of their difference.
+        drawn: tuple[Any, ...] = (*plan.combinations, *plan.orders, *plan.columns, *plan.ties)
+        own = [j for owner in drawn for j in range(len(self.fields))[self.spans[owner]] if j not in combined]
         self.modelled = np.array([j for j in own if self.fields[j].size > 1] or own[:1])
         self.layout = BitLayout(tuple(replace(self.fields[j], gray=gray) for j in self.modelled))
 

@@ -1,0 +1,125 @@
+"""The training loop: its limits, what it leaves in the model, and going on from a checkpoint."""
+
+import math
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from laws import Law
+
+from qtd_ray.model import ModelConfig, build
+from qtd_ray.training import Corpus, TrainConfig, TrainState, train
+
+LAW = Law(np.eye(8) * 0.1 + 0.2 / 64)
+"""Two fields that mostly agree."""
+
+
+def corpus(rows=4000, law=LAW):
+    shards = np.array_split(law.layout.pack(law.rows(rows)), 3)
+    return Corpus(law.layout, shards, [len(shard) for shard in shards])
+
+
+def untrained(device, law=LAW, seed=0):
+    return build(law.layout, ModelConfig(width=32, depth=1).sized(law.layout, 4000, None, device), seed).to(device)
+
+
+def bound(diffusion, law=LAW):
+    cells = torch.from_numpy(law.rows(4000, seed=1)).to(diffusion.device)
+    return float(diffusion.nll_bound(cells, 2, torch.Generator(diffusion.device).manual_seed(0)).mean())
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+
+
+CONFIG = TrainConfig(seed=0, max_steps=300, batch_size=256)
+
+
+@pytest.fixture(scope="module")
+def run(device):
+    """A finished run, its reports, and a checkpoint at each."""
+    diffusion = untrained(device)
+    reports, states = zip(*((each, each.state()) for each in train(diffusion, corpus(), CONFIG)), strict=True)
+    return diffusion, reports, states
+
+
+def test_training_brings_the_bound_down_to_the_entropy(run, device):
+    assert bound(untrained(device)) > LAW.entropy + 0.8
+    assert bound(run[0]) == pytest.approx(LAW.entropy, abs=0.2)
+
+
+def test_reports_count_up_to_the_limit_and_only_the_last_is_done(run):
+    reports = run[1]
+    assert [each.done for each in reports] == [False] * (len(reports) - 1) + [True]
+    assert np.all(np.diff([each.step for each in reports]) > 0) and np.all(
+        np.diff([each.fraction for each in reports]) > 0
+    )
+    assert (reports[-1].step, reports[-1].rows, reports[-1].fraction) == (300, 300 * 256, 1)
+    assert [each.best for each in reports] == np.minimum.accumulate([each.held_out for each in reports]).tolist()
+
+
+def test_a_resumed_run_goes_on_from_its_checkpoint_and_ends_as_well(run, device, tmp_path):
+    finished, reports, states = run
+    states[-2].save(tmp_path / "state")
+    resumed = untrained(device, seed=1)
+    rest = list(train(resumed, corpus(), CONFIG, resume=TrainState.load(tmp_path / "state")))
+    assert rest[0].step > reports[-2].step and rest[0].seconds > reports[-2].seconds and rest[-1].step == 300
+    assert bound(resumed) == pytest.approx(bound(finished), abs=0.03)
+
+
+def test_resuming_a_finished_run_gives_its_model(run, device):
+    resumed = untrained(device, seed=1)
+    assert all(each.step == 300 for each in train(resumed, corpus(), CONFIG, resume=run[2][-1]))
+    assert same_weights(resumed, run[0])
+
+
+def test_a_cut_newer_or_foreign_checkpoint_is_refused(run, tmp_path):
+    run[2][0].save(file := tmp_path / "state")
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(ValueError, match="not a whole checkpoint"):
+        TrainState.load(file)
+    safetensors.torch.save_file({}, file, {"version": "99"})
+    with pytest.raises(ValueError, match="newer release"):
+        TrainState.load(file)
+    safetensors.torch.save_file({"weight": torch.ones(1)}, file)
+    with pytest.raises(ValueError, match="checkpoint"):
+        TrainState.load(file)
+
+
+def test_a_time_budget_ends_a_run_that_has_steps_to_spare(device):
+    *earlier, last = train(untrained(device), corpus(), TrainConfig(seed=0, time_budget=0.05, max_steps=10**9))
+    assert last.done and math.isfinite(last.best) and all(each.seconds < 0.05 for each in earlier)
+
+
+def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device):
+    noise = Law(np.full((8,) * 5, 8.0**-5))
+    diffusion, config = untrained(device, noise), TrainConfig(seed=0, max_steps=5000, batch_size=128)
+    *_, last = train(diffusion, corpus(60, noise), config)
+    assert last.step < 1500 and last.held_out > last.best + 1
+    assert bound(diffusion, noise) - noise.entropy < (last.held_out - last.best) / 2
+
+
+def test_a_learning_rate_far_too_high_fails_with_the_reason(device):
+    with pytest.raises(ValueError, match=r"diverged.*learning rate"):
+        list(train(untrained(device), corpus(), TrainConfig(seed=0, max_steps=100, learning_rate=1e9)))
+
+
+def test_held_out_rows_are_in_no_batch_and_every_other_row_is():
+    layout = Law(np.ones(200)).layout
+    shards = np.array_split(layout.pack(np.arange(200)[:, None]), 7)
+    rows = Corpus(layout, shards, [len(shard) for shard in shards])
+    batches = rows.batches(16, np.random.default_rng(0), torch.device("cpu"))
+    seen, held_out = {int(cell) for _ in range(40) for cell in next(batches)}, set(rows.held_out()[:, 0].tolist())
+    assert held_out and not seen & held_out and seen | held_out == set(range(200))
+
+
+def test_too_few_rows_are_refused():
+    with pytest.raises(ValueError, match="12 rows, too few"):
+        corpus(12)
+
+
+@pytest.mark.parametrize("setting", [{"seed": -1}, {"time_budget": 0}, {"max_steps": -5}, {"learning_rate": math.nan}])
+def test_an_impossible_setting_is_refused_by_name(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        TrainConfig(**setting)
