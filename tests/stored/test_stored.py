@@ -1,0 +1,60 @@
+"""Files written by each earlier format version still open whole, and mean what they meant."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from roundtrips import distance
+from stored.make import TRAINING, table
+
+import qtd_ray
+from qtd_ray.model import build
+from qtd_ray.table.shards import Shards
+from qtd_ray.training import Corpus, TrainState, train
+
+
+@pytest.fixture(scope="module", params=["v1"])
+def folder(request):
+    return Path(__file__).parent / request.param
+
+
+@pytest.fixture(scope="module")
+def model(folder, device):
+    return qtd_ray.load(folder / "model.qtd", device)
+
+
+def scores_as_it_did(model, folder):
+    expected = json.loads((folder / "expected.json").read_text())["nll_bound"]
+    return model.nll_bound(table(seed=1), seed=0).mean() == pytest.approx(expected, abs=0.15)
+
+
+def test_the_model_scores_as_it_did(model, folder):
+    assert scores_as_it_did(model, folder)
+
+
+@pytest.mark.parametrize("sampler", ["exact", "fast"])
+def test_the_model_still_gives_its_law(model, sampler):
+    drawn = model.sample(3000, seed=0, sampler=sampler)
+    assert drawn.schema == table().schema
+    rows, real = drawn.to_pandas(), table().to_pandas()
+    assert rows["id"].is_unique and (rows["start"] < rows["end"]).all()
+    assert set(rows["city"] + rows["state"]) == set(real["city"] + real["state"])
+    assert np.mean(rows["paid"] == rows["bill"]) == pytest.approx(0.5, abs=0.1)
+    assert all(distance(rows[name], real[name]) < 0.06 for name in ("bill", "paid", "start"))
+    assert rows.groupby("city")["bill"].median().tolist() == pytest.approx([100, 140, 180], abs=8)
+
+
+def test_the_shards_hold_the_rows(folder, model):
+    shards = Shards.open(str(folder / "shards"))
+    assert shards.codec.to_json() == model.codec.to_json()
+    assert np.array_equal(shards.codec.layout.unpack(np.concatenate(list(shards))), shards.codec.encode(table()))
+
+
+def test_the_checkpoint_resumes_to_the_model(folder, model, device):
+    shards, state = Shards.open(str(folder / "shards")), TrainState.load(folder / "checkpoint.safetensors")
+    layout = shards.codec.layout
+    diffusion = build(layout, model.config, seed=1).to(device)
+    first, *_ = reports = list(train(diffusion, Corpus(layout, shards, shards.sizes), TRAINING, resume=state))
+    assert first.step > state.schedule.step > 0 and reports[-1].done
+    assert scores_as_it_did(qtd_ray.Synthesizer(shards.codec, diffusion, model.config), folder)
