@@ -58,6 +58,9 @@ class Diffusion(nn.Module, ABC):
     learning_rate = 0.004
     """The peak rate that suits the method, unless the user sets one."""
 
+    decay_share = 1.0
+    """How much of the usual weight decay suits it."""
+
     def __init__(self, layout: BitLayout) -> None:
         super().__init__()
         self.layout = layout

@@ -32,7 +32,8 @@ class Recipe:
             config.batch_size or batch_size,
             config.max_steps or steps,
             config.learning_rate or diffusion.learning_rate,
-            weight_decay=9000 / (rows + 400),  # a prior of fixed strength, which keeps a small table unmemorised
+            # A prior of fixed strength, which keeps a small table from being learnt by heart.
+            diffusion.decay_share * 9000 / (rows + 400),
         )
 
 
