@@ -84,7 +84,7 @@ def fit(
         method: "qtd", or "gaussian" for the continuous baseline.
         read: How to read a text file, where it is ambiguous.
         device: "cpu" or "cuda". By default a GPU if there is one.
-        on_progress: Called every second or two while training.
+        on_progress: Called every few seconds while training.
     """
     from qtd_ray.model import ModelConfig
     from qtd_ray.synthesizer import Synthesizer

@@ -25,7 +25,7 @@ _CLOCK_STEPS = 10
 """Workers agree on the time, and the weights are averaged, once in this many steps."""
 _AVERAGED_SHARE = 0.05
 """The average reaches back over about this share of the steps so far."""
-_HELD_OUT_CELLS = 1 << 16
+_HELD_OUT_CELLS = 1 << 15
 
 _TRAINED_PER_DRAWN, _CALIBRATION_TIME = 48, 0.08
 """Calibration draws one row for this many that were trained on, which takes about this share of the time."""
@@ -92,7 +92,7 @@ def train(
     if schedule.fraction >= 1:
         _finish(learner, diffusion, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
-        losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 8))
+        losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 4))
         while schedule.fraction < 1 and (schedule.step < report_at or schedule.step % _CLOCK_STEPS):
             loss, rate = module(next(batches), generator).mean(), recipe.learning_rate * schedule.rate
             learner.step(loss, rate)
