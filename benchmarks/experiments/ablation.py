@@ -1,8 +1,9 @@
-"""From the paper's recipe to the default, one change at a time, at equal backbone and CPU time."""
+"""From the paper's recipe to the default, one change at a time, at equal width and CPU time."""
 
 import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 import torch
@@ -10,48 +11,56 @@ from matplotlib.figure import Figure
 
 from benchmarks.experiments import fits
 from benchmarks.experiments.harness import command_line, new_figure, publish
-from benchmarks.experiments.variants import BitModel, PlainQTD
-from qtd_ray import CodecConfig
-from qtd_ray.bits import BitLayout
-from qtd_ray.diffusion import Diffusion
-from qtd_ray.discrete.method import QTD
+from benchmarks.experiments.variants import BitModel, CellModel, CrossEntropyModel, Uncalibrated
+from qtd_ray import CodecConfig, ModelConfig
+from qtd_ray.bits import BitLayout, Evidence
+from qtd_ray.diffusion import Diffusion, SampleConfig
+from qtd_ray.discrete.loss import LAST_U
+from qtd_ray.model import build
 
 
 @dataclass(frozen=True)
 class Recipe:
-    codec: CodecConfig
-    model: Callable[[BitLayout, int, int], Diffusion]
-    sampler: str
+    """The paper's, unless changed. ``model`` is given the layout and the default's sizes."""
+
+    codec: CodecConfig = CodecConfig(grid="uniform", gray=False, bits=8, ties=False)  # noqa: RUF009
+    model: Callable[[BitLayout, ModelConfig], Diffusion] = BitModel
+    sampler: str = "paper"
 
 
-PAPER = Recipe(CodecConfig(grid="uniform", gray=False, bits=8, ties=False), BitModel, "paper")
 CHANGES = {
     "the paper's recipe": {},
-    "+ the exact sampler": {"sampler": "exact"},
+    "+ the tight bound": {"sampler": "exact"},
     "+ cells that follow the data": {"codec": CodecConfig(gray=False)},
     "+ Gray codes": {"codec": CodecConfig()},
-    "+ cell posteriors in and out": {"model": PlainQTD},
-    "+ our objective: the default": {"model": QTD},
-    "+ the fast sampler": {"sampler": "fast"},
+    "+ cell posteriors in and out": {"model": CellModel},
+    "+ cross-entropy in the loss": {"model": CrossEntropyModel},
+    "+ a closing step, and conditions": {"model": partial(Uncalibrated, coarse_bits=16, stop=LAST_U)},
+    "+ leading bits only": {"model": partial(Uncalibrated, stop=LAST_U)},
+    "+ closing early": {"model": Uncalibrated},
+    "+ calibration: the default": {"model": build},
+    "the closing step alone: fast": {"sampler": "fast"},
 }
 
 
 def measure(args: argparse.Namespace) -> Iterator[dict[str, object]]:
     seen, unseen = fits.split_of(args.table, args)
-    recipe = PAPER
+    recipe = Recipe()
     for name, change in CHANGES.items():
         recipe = replace(recipe, **change)
         if "sampler" not in change:
             codec, corpus = fits.encode(seen, recipe.codec)
             torch.manual_seed(0)
-            model, cost = fits.fit(codec, corpus, recipe.model(codec.layout, fits.WIDTH, fits.DEPTH), args.seconds)
-        rows = 2048 if recipe.sampler == "paper" else 8192  # it is too slow for more
+            diffusion = recipe.model(codec.layout, ModelConfig().sized(codec.layout, corpus.rows, None, "cpu"))
+            model, cost = fits.fit(codec, corpus, diffusion, args.seconds)
+        rows = 2048 if recipe.sampler == "paper" else 16_384  # it is too slow for more
         _, scores = fits.judge(model, seen, unseen, rows, sampler=recipe.sampler)
-        yield {"recipe": name, "bits": codec.layout.bits} | cost | scores
+        draw = diffusion.sample(Evidence.none(codec.layout, 64), SampleConfig(recipe.sampler), torch.Generator())
+        yield {"recipe": name, "calls": round(draw.calls)} | cost | scores
 
 
 def plot(table: pd.DataFrame) -> Figure:
-    figure = new_figure(10, 2.8)
+    figure = new_figure(10, 3.4)
     panels = {
         "auc": ("Told from real rows (AUC)", 0.5, "%.3f"),
         "shape": ("Error per column (%)", 0, "%.2f"),

@@ -1,11 +1,13 @@
-"""Fits of equal cost: every model gets the same backbone, batch size, training loop and CPU time."""
+"""Fits of equal cost: every model gets the same training loop, batch size and CPU time."""
 
 import argparse
-import copy
 import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pyarrow as pa
+import torch
 
 from benchmarks import tables
 from qtd_ray import CodecConfig, ModelConfig, Synthesizer, TrainConfig, read_table
@@ -13,10 +15,7 @@ from qtd_ray.diffusion import Diffusion
 from qtd_ray.report import score
 from qtd_ray.table.codec import TableCodec
 from qtd_ray.table.stats import TableStats
-from qtd_ray.training import Corpus, train
-
-WIDTH, DEPTH, BATCH_SIZE = 128, 2, 512
-_TRIAL_STEPS = 200
+from qtd_ray.training import Corpus, loop
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,19 +36,22 @@ def encode(table: pa.Table, config: CodecConfig) -> tuple[TableCodec, Corpus]:
     return codec, Corpus(codec.layout, [codec.layout.pack(codec.encode(table))], [len(table)])
 
 
+def weights(diffusion: Diffusion) -> int:
+    return sum(weight.numel() for weight in diffusion.parameters())
+
+
 def fit(
     codec: TableCodec, corpus: Corpus, diffusion: Diffusion, seconds: float
 ) -> tuple[Synthesizer, dict[str, float]]:
-    """Train for the steps that a trial says will take ``seconds``: a wall-clock budget would count other load."""
-
-    def timed(model: Diffusion, steps: int) -> list[tuple[int, float]]:
-        started, config = time.process_time(), TrainConfig(seed=0, max_steps=steps, batch_size=BATCH_SIZE)
-        return [(progress.step, time.process_time() - started) for progress in train(model, corpus, config)]
-
-    (first, warm), *_, (last, done) = timed(copy.deepcopy(diffusion), _TRIAL_STEPS)
-    steps, spent = timed(diffusion, round(seconds * (last - first) / (done - warm)))[-1]
-    cost = {"weights": sum(weight.numel() for weight in diffusion.parameters()), "steps": steps, "fit s": round(spent)}
-    return Synthesizer(codec, diffusion, ModelConfig(width=WIDTH, depth=DEPTH)), cost
+    """Train for ``seconds`` by the CPU's clock, so that other load on the machine favours no model."""
+    if type(diffusion).calibrate is Diffusion.calibrate:
+        seconds /= 1 - loop._CALIBRATION_TIME  # the loop keeps this share back, and such a model would not use it
+    torch.optim.AdamW(diffusion.parameters())  # the first optimizer spends a second on imports
+    started = time.process_time()
+    with patch.object(loop, "time", SimpleNamespace(perf_counter=time.process_time)):
+        *_, last = loop.train(diffusion, corpus, TrainConfig(seed=0, time_budget=seconds))
+    cost = {"weights": weights(diffusion), "steps": last.step, "fit s": round(time.process_time() - started)}
+    return Synthesizer(codec, diffusion, ModelConfig()), cost
 
 
 def judge(

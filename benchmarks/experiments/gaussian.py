@@ -1,6 +1,7 @@
-"""Discrete against continuous score training, on the same cells, with the same backbone and CPU time."""
+"""Discrete against continuous score training, on the same cells, with as many weights and CPU seconds."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,9 @@ from sklearn.datasets import load_digits
 from benchmarks.experiments import fits
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from qtd_ray import CodecConfig, ModelConfig
-from qtd_ray.model import METHODS, build
+from qtd_ray.bits import BitLayout
+from qtd_ray.diffusion import Diffusion
+from qtd_ray.model import build
 
 
 def shapes(rows: int) -> dict[str, np.ndarray]:
@@ -64,16 +67,25 @@ def plot(pictures: dict[str, dict[str, pa.Table]]) -> Figure:
     return figure
 
 
+def rivals(layout: BitLayout, rows: int) -> dict[str, Diffusion]:
+    """The default model, and a baseline whose one network is made as large as that model's two together."""
+    config = ModelConfig().sized(layout, rows, None, "cpu")
+    ours = build(layout, config)
+    baselines = (build(layout, ModelConfig("gaussian", width, config.depth)) for width in range(16, 512, 16))
+    return {"qtd": ours, "gaussian": min(baselines, key=lambda each: abs(fits.weights(each) - fits.weights(ours)))}
+
+
 def measure(args: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, dict[str, pa.Table]]]:
     results, pictures = [], {}
     for name, seen, unseen in datasets(args):
         codec, corpus = fits.encode(seen, CodecConfig())
         pictures[name] = {"real": seen}
-        for method in METHODS:
-            diffusion = build(codec.layout, ModelConfig(method, fits.WIDTH, fits.DEPTH))
+        for method, diffusion in rivals(codec.layout, corpus.rows).items():
             model, cost = fits.fit(codec, corpus, diffusion, args.seconds)
-            pictures[name][method], scores = fits.judge(model, seen, unseen, min(len(seen), 8192))
-            results.append({"table": name, "method": method} | cost | scores)
+            for sampler in "fast", "exact":
+                pictures[name][method], scores = fits.judge(model, seen, unseen, min(len(seen), 8192), sampler=sampler)
+                results.append({"table": name, "method": method, "sampler": sampler} | cost | scores)
+                print(results[-1], file=sys.stderr)
     return pd.DataFrame(results), pictures
 
 

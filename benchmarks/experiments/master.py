@@ -1,7 +1,7 @@
 """The law of each sampler's output, from its master equation: no rows are drawn, so there is no sampling noise.
 
-A law is a vector over the S = K^F states, in the order of the target's table. Every function returns it with the
-expected network calls per row, counting the closing call that reads off the cells.
+A law is a vector over the S = K^F states, in the order of the target's table. Every sampler's function returns it
+with the expected network calls per row, counting the closing step's one for each field.
 """
 
 import itertools
@@ -16,6 +16,8 @@ from qtd_ray.bits import BitLayout, Evidence, Field
 from qtd_ray.discrete import hypercube
 from qtd_ray.discrete.clock import Clock
 from qtd_ray.discrete.denoiser import Clues, Posterior
+from qtd_ray.discrete.exact import Exact
+from qtd_ray.discrete.fast import Bridge
 from qtd_ray.discrete.oracle import Oracle
 from qtd_ray.discrete.score import score_of
 from qtd_ray.discrete.stepping import Stepping
@@ -59,8 +61,9 @@ class Target:
     def score(self, t: float) -> torch.Tensor:
         return score_of(self.oracle)(self.y, torch.full_like(self.y[0], t, dtype=torch.float64), self.clues).double()
 
-    def read_off(self, law: Array, u: float) -> Array:
-        return law @ outer(list(self.beliefs(u)))
+    def close(self, law: Array, u: float, calls: float) -> tuple[Array, float]:
+        """The closing step, after ``calls`` have brought the bits to ``law`` at the level u."""
+        return self.oracle.log_joint(u * self.y, None).softmax(0).numpy() @ law, calls + self.table.ndim
 
     def follow(self, law: Array, rates: Callable[[float], Array], start: float, stop: float) -> Array:
         """Integrate the master equation of (D, S) flip rates."""
@@ -76,16 +79,16 @@ def _u(t: float) -> float:
     return float(hypercube.u_of_t(torch.tensor(t, dtype=torch.float64)))
 
 
-def exact(target: Target, tolerance: float) -> tuple[Array, float]:
-    clock, law = Clock.for_tolerance(target.layout.bits, tolerance), target.uniform
-    for stair, (start, stop) in enumerate(itertools.pairwise(clock.knots.clip(min=1e-4))):
+def exact(target: Target, sampler: Exact) -> tuple[Array, float]:
+    clock, law = Clock.for_tolerance(target.layout.bits, sampler.tolerance, sampler.stop), target.uniform
+    for stair, (start, stop) in enumerate(itertools.pairwise(np.append(clock.knots, clock.end).clip(min=1e-4))):
 
         def rates(u: float, bound: int = clock.bits - stair) -> Array:
             wrong = target.posterior(u).wrong(target.y).double().numpy()
-            return 1 / np.expm1(2 * u) + wrong * bound / wrong.sum(0).clip(min=bound)
+            return 1 / np.expm1(2 * u) + wrong * bound / wrong.sum(0).clip(min=max(bound, 1))
 
         law = target.follow(law, rates, start, stop)
-    return target.read_off(law, clock.knots[-1]), clock.events + 1
+    return target.close(law, clock.end, clock.events)
 
 
 def paper(target: Target, tolerance: float) -> tuple[Array, float]:
@@ -93,7 +96,7 @@ def paper(target: Target, tolerance: float) -> tuple[Array, float]:
     partition = Partition.for_tolerance(target.layout.bits, tolerance)
     ends = -np.log([partition.horizon, partition.stop_time])
     law = target.follow(target.uniform, lambda s: np.exp(-s) * target.score(np.exp(-s)).numpy(), *ends)
-    return target.read_off(law, _u(partition.stop_time)), partition.calls + 1
+    return target.close(law, _u(partition.stop_time), partition.calls)
 
 
 def stepping(target: Target, sampler: Stepping) -> tuple[Array, float]:
@@ -103,12 +106,11 @@ def stepping(target: Target, sampler: Stepping) -> tuple[Array, float]:
         ones = np.where(is_set, 1 - flips, flips)
         low, high = (outer(list(np.stack([1 - half, half], axis=2))) for half in np.array_split(ones, 2))
         law = ((law * low.T) @ high).ravel()[target.words]
-    return target.read_off(law, _u(times[-1])), len(times)
+    return target.close(law, _u(times[-1]), len(times) - 1)
 
 
-def bridge(target: Target, steps: int) -> tuple[Array, float]:
-    """All fields at once: draw clean cells from their posteriors, then go to the next level by the exact bridge."""
-    levels, law = np.sin(np.pi * np.arange(steps) / (2 * steps)), target.uniform  # tanh(u/2)
+def bridge(target: Target, sampler: Bridge) -> tuple[Array, float]:
+    levels, law = np.linspace(0, np.tanh(sampler.stop / 2), sampler.steps + 1), target.uniform
     codes = target.layout.fields[0].codes * 2.0 - 1
     cells = np.indices(target.table.shape).reshape(target.table.ndim, -1)
     y, x, after = codes[:, None, None], codes[None, :, None], codes[None, None]
@@ -116,18 +118,4 @@ def bridge(target: Target, steps: int) -> tuple[Array, float]:
         kernel = ((1 + a / b * y * after) * (1 + b * x * after) / (2 + 2 * a * x * y)).prod(-1)
         beliefs = target.beliefs(2 * np.arctanh(a))
         law = law @ outer(list(np.einsum("fsx,fsxk->fsk", beliefs, kernel[cells])))
-    return target.read_off(law, 2 * np.arctanh(levels[-1])), steps
-
-
-def fast(target: Target, steps: int) -> tuple[Array, float]:
-    """Each step draws its fields independently, given those of the steps before."""
-    fields, law, seen = range(target.table.ndim), np.ones_like(target.table), set()
-
-    def marginal(kept: set[int]) -> Array:
-        return target.table.sum(tuple(set(fields) - kept), keepdims=True)
-
-    for step in range(steps):
-        for j in fields[step::steps]:
-            law = law * marginal(seen | {j}) / marginal(seen)
-        seen |= set(fields[step::steps])
-    return law.ravel(), steps
+    return target.close(law, sampler.stop, sampler.steps)

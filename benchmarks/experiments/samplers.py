@@ -18,10 +18,13 @@ from torch import Tensor
 from benchmarks.experiments import master
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from benchmarks.experiments.master import Array, Target
+from qtd_ray import ModelConfig
 from qtd_ray.bits import BitLayout, Evidence, Field
+from qtd_ray.discrete.closing import close
 from qtd_ray.discrete.denoiser import Clues
 from qtd_ray.discrete.exact import Exact
-from qtd_ray.discrete.fast import Fast
+from qtd_ray.discrete.fast import Bridge
+from qtd_ray.discrete.loss import LAST_U
 from qtd_ray.discrete.stepping import Euler, TauLeaping
 from qtd_ray.discrete.theory import Partition
 from qtd_ray.discrete.uniformization import Paper, Uniformization
@@ -53,30 +56,33 @@ def discrete_points(target: Target) -> Iterator[Point]:
         return name, calls, target.distance(law)
 
     for tolerance in TOLERANCES:
-        yield point("exact", *master.exact(target, tolerance))
+        yield point("exact", *master.exact(target, Exact(tolerance, ModelConfig.stop)))
+        yield point("exact, to the end", *master.exact(target, Exact(tolerance, LAST_U)))
         law, calls = master.paper(target, tolerance)
         yield point("paper", law, calls)
         untruncated = replace(Partition.for_tolerance(target.layout.bits, tolerance), constant=Uniformization.constant)
-        yield point("uniformization", law, untruncated.calls + 1)
+        yield point("uniformization", law, untruncated.calls + target.table.ndim)
     for steps in STEPS:
-        yield point("bridge", *master.bridge(target, steps))
+        yield point("fast, with steps", *master.bridge(target, Bridge(steps, ModelConfig.stop)))
         for name, sampler in ("euler", Euler), ("tau-leaping", TauLeaping):  # each with the T and δ that suit it best
             yield min(point(name, *master.stepping(target, sampler(steps, each))) for each in (0.9, 0.3, 0.1, 0.02))
-    for steps in range(1, target.table.ndim + 1):
-        yield point("fast", *master.fast(target, steps))
+    yield point("fast", *target.close(target.uniform, 0, 0))
 
 
 def check(target: Target, rows: int = 20_000) -> None:
     """Stop unless the package's samplers follow the master equations, at settings coarse enough to show a bias."""
     clues = Clues.of(target.oracle.cube, Evidence.none(target.layout, rows))
     for sampler, (law, _) in (
-        (Exact(0.9), master.exact(target, 0.9)),
+        (Exact(0.9, 2), master.exact(target, Exact(0.9, 2))),
+        (Exact(0.9, LAST_U), master.exact(target, Exact(0.9, LAST_U))),
         (Paper(0.9), master.paper(target, 0.9)),
         (Euler(4, 0.3), master.stepping(target, Euler(4, 0.3))),
         (TauLeaping(4, 0.3), master.stepping(target, TauLeaping(4, 0.3))),
-        (Fast(target.table.ndim // 2), master.fast(target, target.table.ndim // 2)),
+        (Bridge(2, 2), master.bridge(target, Bridge(2, 2))),
     ):
-        counts = frequencies(target, sampler(target.oracle, clues, torch.Generator().manual_seed(0)).cells.T) * rows
+        generator = torch.Generator().manual_seed(0)
+        heard = clues.hearing(sampler(target.oracle, clues, generator).llr)
+        counts = frequencies(target, close(target.oracle.reveal(heard), clues.cells, generator)) * rows
         pools = np.where(law * rows < 5, law.argmin(), np.arange(len(law)))
         found, expected = (np.bincount(pools, each)[np.unique(pools)] for each in (counts, law / law.sum() * rows))
         if chisquare(found, expected).pvalue < 1e-4:
@@ -123,14 +129,12 @@ def calls_needed(points: pd.DataFrame, error: float) -> float:
     if not len(reached):
         return math.nan
     pair = points.iloc[max(reached[0] - 1, 0) : reached[0] + 1][::-1]
-    if pair["error"].iloc[0] < 1e-12:
-        return pair["calls"].iloc[0]
-    return round(np.exp(np.interp(np.log(error), np.log(pair["error"]), np.log(pair["calls"]))))
+    return round(np.exp(np.interp(np.log(error), np.log(pair["error"] + 1e-300), np.log(pair["calls"]))))
 
 
 def plot(table: pd.DataFrame, least: float = 1e-5) -> Figure:
     figure = new_figure(10, 4)
-    colours = {name: f"C{i}" for i, name in enumerate(table["sampler"].unique())} | {"exact": "k", "fast": "C0"}
+    colours = {name: f"C{i}" for i, name in enumerate(table["sampler"].unique())} | {"exact": "k", "ode": "C0"}
     for axes, (law, points) in zip(figure.subplots(1, 2, sharey=True), table.groupby("law", sort=False), strict=True):
         for name, curve in points.groupby("sampler", sort=False):
             if name == "noise floor":
@@ -138,17 +142,9 @@ def plot(table: pd.DataFrame, least: float = 1e-5) -> Figure:
                     curve["error"].item(), color="grey", ls=":", lw=1, label="noise floor of\nthe Gaussian three"
                 )
                 continue
-            style = "s--" if name in ("ancestral", "sde", "ode") else "o-"
-            axes.loglog(
-                curve["calls"],
-                curve["error"].mask(curve["error"] < 1e-12, least),
-                style,
-                ms=3,
-                color=colours[name],
-                label=name,
-            )
-            zero = curve[curve["error"] < 1e-12]
-            axes.plot(zero["calls"], [least] * len(zero), "v", color=colours[name], clip_on=False, in_layout=False)
+            style = "v" if name == "fast" else "s--" if name in ("ancestral", "sde", "ode") else "o-"
+            error = curve["error"].mask(curve["error"] < 1e-12, 1.2 * least)
+            axes.loglog(curve["calls"], error, style, ms=7 if name == "fast" else 3, color=colours[name], label=name)
         axes.set(title=law.capitalize(), xlabel="network calls per row", ylim=(least, 1))
     figure.axes[0].set_ylabel("total variation")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")

@@ -84,7 +84,7 @@ def measure(d: int, epsilon: float, rows: int) -> dict[str, float]:
     layout = BitLayout((Field(np.full(2, 0.5)),) * partition.bits)
     clues = Clues.of(Cube(layout), Evidence.none(layout, rows))
     run = uniformize(target.score, clues, partition, torch.Generator().manual_seed(partition.bits))
-    points = -grid.half_width + grid.cell_width * (target.cells(run.y).numpy() + rng.random((rows, d)))
+    points = -grid.half_width + grid.cell_width * (target.cells(run.llr).numpy() + rng.random((rows, d)))
 
     # Any event's gap in probability is a lower bound on the distance. If the sampler's law is q_δ, the event
     # ratio > 1 attains it; ratio > 1.1 nearly does, and is rare enough to be measured with far less noise.
@@ -117,7 +117,7 @@ def plot(table: pd.DataFrame) -> Figure:
         tight = [Clock.for_tolerance(each.bits, case[1]).events for each, case in zip(partitions, cases, strict=True)]
         axes.loglog(grid, [each.calls for each in partitions], "C3", label="Algorithm 2, expected")
         axes.loglog(runs[name], runs["calls"], "C3o", ms=4, label="Algorithm 2, counted")
-        axes.loglog(grid, tight, "k", label="exact, expected")
+        axes.loglog(grid, tight, "k", label="the tight bound, expected")
         axes.set(xlabel=name, ylabel="score calls per row")
     error.set(
         xscale="log", yscale="log", xlabel="ε", ylabel="total variation", title="Error: q_δ (lines), measured (dots)"

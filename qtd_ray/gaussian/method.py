@@ -41,10 +41,12 @@ def _exp(x: Tensor) -> Tensor:
 class Gaussian(Diffusion):
     """A variance-preserving diffusion on normal scores and one-hot groups."""
 
-    learning_rate = 0.003
+    decay_share = 0.1
+    """Under QTD's full weight decay it underfits a small table."""
 
     def __init__(self, layout: BitLayout, width: int, depth: int) -> None:
         super().__init__(layout)
+        self.learning_rate = 0.003 * min(1, 128 / width)  # a wider network does better with less
         self.space = space = Space(layout)
         self.read = Linear(space.coordinates + 2 * _LINE_WAVES * space.lines + space.fields + _LEVEL_WAVES, width)
         self.backbone = Backbone(width, depth)

@@ -29,7 +29,7 @@ def chain_betas(steps: int) -> NDArray[np.float64]:
 
 def chain_alpha_bar(steps: int) -> NDArray[np.float64]:
     """(N,) ᾱ after each step of the chain."""
-    return np.cumprod(1 - chain_betas(steps))
+    return np.cumprod(1 - chain_betas(steps), dtype=np.float64)
 
 
 def chain_angles(steps: int) -> list[float]:

@@ -52,7 +52,7 @@ def test_a_wrong_rate_is_caught(sampler, monkeypatch):
     assert law.distance(law.sample(SAMPLERS[sampler], ROWS).cells) > TOLERANCE + law.noise(ROWS)
 
 
-def test_without_the_closing_call_the_law_is_the_noisy_one_at_the_stop_time():
+def test_without_the_closing_step_the_law_is_the_noisy_one_at_the_stop_time():
     law, rows, stop_time = LAWS["parity"], 20_000, 0.1
     clues, generator = free_bits(5, rows)
     y = uniformize(score_of(law.oracle()), clues, Partition(5, 4.0, stop_time), generator).llr
