@@ -78,6 +78,10 @@ class Diffusion(nn.Module, ABC):
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
         """Draw one row for each row of ``evidence``."""
 
+    def details(self) -> list[Tensor]:
+        """Views of the weights that a plain law, such as a Gaussian one, can do without."""
+        return []
+
     def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
         """After training, draw up to ``rows`` rows to bring each field's frequencies to those in (B, F) ``cells``."""
 

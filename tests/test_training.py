@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from laws import Law
 
+import qtd_ray
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.training import Corpus, TrainConfig, TrainState, train
 
@@ -98,6 +99,12 @@ def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device):
     *_, last = train(diffusion, corpus(60, noise), config)
     assert last.step < 1500 and last.held_out > last.best + 1
     assert bound(diffusion, noise) - noise.entropy < (last.held_out - last.best) / 2
+
+
+def test_a_small_table_keeps_its_correlations(device):
+    table = np.random.default_rng(0).normal(size=(200, 3)) @ [[1, 1, -1], [0, 0.4, 0], [0, 0, 1]]
+    rows = qtd_ray.fit(table, seed=0, device=device).sample(4000, seed=0).to_pandas()
+    assert np.corrcoef(rows.T) == pytest.approx(np.corrcoef(table.T), abs=0.12)
 
 
 def test_a_learning_rate_far_too_high_fails_with_the_reason(device):

@@ -101,6 +101,10 @@ class QTD(Diffusion):
         cells = close(chain.reveal(self.runs.hearing(clues, run.llr)), clues.cells, generator)
         return Draw(cells.T, run.calls, run.truncated)
 
+    def details(self) -> list[Tensor]:
+        parts = self.network, self.chain
+        return [weights for part in parts for weights in (*part.cells.details(), *part.backbone.parameters())]
+
     @torch.no_grad()
     def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
         """Tilt the chain's logits by Robbins–Monro steps, once for `fast` and once for the runs that it closes.
@@ -111,7 +115,7 @@ class QTD(Diffusion):
         wanted, nothing = cube.frequencies(cells.T), Evidence.none(self.layout, _CALIBRATION_BLOCK)
         self.tilts.zero_()
         for tilt, sampler, count in zip(self.tilts, ("fast", "exact"), (rows, rows // dearer), strict=True):
-            blocks = count // _CALIBRATION_BLOCK
+            blocks = min(count // _CALIBRATION_BLOCK, 128)
             for k in range(blocks if blocks >= 4 else 0):  # fewer would add more noise than they take away
                 found = cube.frequencies(self.sample(nothing, SampleConfig(sampler), generator).cells.T)
                 tilt += 2 / (k + 2) * (wanted - found) / (wanted + 4 / _CALIBRATION_BLOCK)
@@ -120,15 +124,11 @@ class QTD(Diffusion):
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
         dtype = compute_dtype(self.device, len(cells))
         cells = cells.T.long().contiguous()
-        denoiser, chain, runs = (
-            self.network.fold(dtype),
-            self.chain.fold(dtype).tilted(self.tilts[1]),
-            self.runs.cells(cells),
-        )
+        denoiser, chain = self.network.fold(dtype), self.chain.fold(dtype).tilted(self.tilts[1])
         nothing = Clues.observing(self.runs.fine, torch.full_like(cells, FREE))
         u = torch.full_like(nothing.free[0], self.stop)
         estimates = [
-            path_nats(denoiser, runs, self.stop, _BOUND_LEVELS, generator)
+            path_nats(denoiser, self.runs.cells(cells), self.stop, _BOUND_LEVELS, generator)
             + self._closing_nats(chain, cells, nothing, u, generator)
             for _ in range(draws)
         ]

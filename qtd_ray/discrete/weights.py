@@ -50,6 +50,10 @@ class CellWeights(nn.Module):
         self.log_gain = nn.Parameter(torch.zeros(len(fields), 1))
         self.bias = nn.Parameter(torch.zeros(cube.cells, 1))
 
+    def details(self) -> list[Tensor]:
+        """All but the weights of the normal score and its square."""
+        return [self.own, self.shared[:, 2:]]
+
     def forward(self, cube: Cube, dtype: torch.dtype) -> list[Tensor]:
         """What each cell adds to the first layer, (N, width); and its output's weights, (N, width), and bias."""
         shared = self.shared.to(dtype).split_with_sizes([len(stack.fields) for stack in cube.stacks])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import math
 
 import torch
 from torch import Tensor
 
 from qtd_ray.diffusion import Diffusion
+from qtd_ray.training.recipe import Recipe
 
 
 class Learner:
@@ -18,7 +20,7 @@ class Learner:
         tensors: Everything that a checkpoint holds, by name. Writing into them restores it.
     """
 
-    def __init__(self, diffusion: Diffusion, weight_decay: float) -> None:
+    def __init__(self, diffusion: Diffusion, recipe: Recipe) -> None:
         self.averaged = copy.deepcopy(diffusion).requires_grad_(False).eval()
         named = dict(diffusion.named_parameters())
         self._live = [weight.detach() for weight in named.values()]
@@ -27,8 +29,10 @@ class Learner:
         # A decayed bias would leave each field's marginal law off for good.
         free = [weight for name, weight in named.items() if name.endswith(("bias", "gain"))]
         decayed = [weight for name, weight in named.items() if not name.endswith(("bias", "gain"))]
-        groups = [{"params": decayed, "weight_decay": weight_decay}, {"params": free, "weight_decay": 0.0}]
+        groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": free, "weight_decay": 0.0}]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._detail_decay = recipe.detail_decay
+        self._details = [weights.detach() for weights in diffusion.details()] if recipe.detail_decay else []
         self.tensors: dict[str, Tensor] = {}
         for i, (name, weight) in enumerate(named.items()):
             moments = {part: torch.zeros_like(weight) for part in ("exp_avg", "exp_avg_sq")}
@@ -43,6 +47,8 @@ class Learner:
         self._optimizer.zero_grad()
         loss.backward()
         self._optimizer.step()
+        for weights in self._details:
+            weights *= math.exp(-learning_rate * self._detail_decay)
 
     def average(self, share: float) -> None:
         """Move the average this ``share`` of the way to the live weights."""

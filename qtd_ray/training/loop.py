@@ -76,7 +76,7 @@ def train(
     budget = config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME)
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
     started = time.perf_counter() - schedule.seconds
-    learner = Learner(diffusion, recipe.weight_decay)
+    learner = Learner(diffusion, recipe)
     for name, value in resume.tensors.items() if resume else ():
         learner.tensors[name].copy_(value)
 

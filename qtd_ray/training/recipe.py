@@ -15,12 +15,19 @@ _BUDGET_STRETCH = 8
 
 @dataclass(frozen=True)
 class Recipe:
-    """A `TrainConfig` with nothing left open."""
+    """A `TrainConfig` with nothing left open.
+
+    Attributes:
+        weight_decay: A prior of fixed strength, so it falls as the rows grow.
+        detail_decay: For a small table, further decay of `Diffusion.details`. It keeps the rows from being learnt by
+            heart; applied to every weight, it would shrink plain correlations by a quarter too.
+    """
 
     batch_size: int
     max_steps: int
     learning_rate: float
     weight_decay: float
+    detail_decay: float
 
     @classmethod
     def of(cls, config: TrainConfig, diffusion: Diffusion, rows: int) -> Recipe:
@@ -28,12 +35,13 @@ class Recipe:
         most = 1024 if diffusion.device.type == "cpu" else 16_384
         batch_size = 1 << int(np.log2(np.clip(rows / 64, 512, most) if rows >= 2000 else 256))
         steps = default_steps(rows, len(diffusion.layout.fields)) * (_BUDGET_STRETCH if config.time_budget else 1)
+        decay = diffusion.decay_share * 9000 / (rows + 400)
         return cls(
             config.batch_size or batch_size,
             config.max_steps or steps,
-            config.learning_rate or diffusion.learning_rate,
-            # A prior of fixed strength, which keeps a small table from being learnt by heart.
-            diffusion.decay_share * 9000 / (rows + 400),
+            config.learning_rate or diffusion.learning_rate * min(max(decay, 1), 9) ** 0.5,
+            weight_decay=min(decay, 1.0),
+            detail_decay=1.5 * max(decay - 1, 0),
         )
 
 

@@ -11,6 +11,8 @@ from qtd_ray.discrete.clock import Clock
 from qtd_ray.discrete.denoiser import Clues, Posterior, Run
 from qtd_ray.discrete.exact import Exact
 from qtd_ray.discrete.fast import Bridge
+from qtd_ray.discrete.stepping import Euler
+from qtd_ray.discrete.uniformization import Paper
 
 ROWS = 40_000
 TOLERANCE = 1e-3
@@ -115,14 +117,14 @@ def test_the_sampler_makes_the_calls_it_reports(device):
     assert draw.truncated < 0.002
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("sampler", [*SAMPLERS.values(), Paper(0.01), Euler(128)], ids=[*SAMPLERS, "paper", "euler"])
 def test_rows_with_different_evidence_share_a_batch_and_each_follow_their_conditional(sampler, device):
-    law, rows = LAWS["dense"], 20_000
+    law, rows = LAWS["dense"], 10_000
     weights = np.array([0, 1, 1, 0.25], np.float32)  # a range that cuts its last cell
     value = Evidence(np.tile(np.int32([2, FREE, FREE]), (rows, 1)))
     between = Evidence(Evidence.none(law.layout, rows).cells, {1: np.tile(weights, (rows, 1))})
     everything = Evidence(np.tile(np.int32([1, 3, 0]), (5, 1)))
-    cells = law.sample(SAMPLERS[sampler], 0, device, Evidence.concatenate([value, between, everything])).cells
+    cells = law.sample(sampler, 0, device, Evidence.concatenate([value, between, everything])).cells
 
     given_value = normalised(law.table * (np.arange(3) == 2)[:, None, None])
     given_range = normalised(law.table * weights[:, None])

@@ -120,23 +120,6 @@ def test_a_step_freezes_the_rate_at_its_start(sampler, survival):
     )
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-def test_rows_with_different_evidence_each_follow_their_conditional(sampler, device):
-    law, rows = LAWS["dense"], 4000
-    weights = np.array([0, 1, 1, 0.25], np.float32)
-    value = Evidence(np.tile(np.int32([2, FREE, FREE]), (rows, 1)))
-    between = Evidence(Evidence.none(law.layout, rows).cells, {1: np.tile(weights, (rows, 1))})
-    everything = Evidence(np.tile(np.int32([1, 3, 0]), (5, 1)))
-    cells = law.sample(SAMPLERS[sampler], 0, device, Evidence.concatenate([value, between, everything])).cells
-
-    given_value = normalised(law.table * (np.arange(3) == 2)[:, None, None])
-    given_range = normalised(law.table * weights[:, None])
-    assert given_value.distance(cells[:rows]) <= TOLERANCE + given_value.noise(rows)
-    assert given_range.distance(cells[rows:-5]) <= TOLERANCE + given_range.noise(rows)
-    assert (cells[:rows, 0] == 2).all() and (cells[rows:-5, 1] > 0).all()
-    assert cells[-5:].tolist() == everything.cells.tolist()
-
-
 @pytest.mark.parametrize(("cells", "bits"), [([2, FREE, FREE], 3), ([2, 1, 0], 0)])
 def test_observed_bits_cost_no_calls(cells, bits):
     draw = LAWS["dense"].sample(Paper(TOLERANCE), 0, evidence=Evidence(np.tile(np.int32(cells), (500, 1))))
