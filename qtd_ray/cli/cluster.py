@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -147,6 +148,8 @@ def generate(
         raise ValueError("--impute and --likelihood go with neither each other, --rows nor conditions")
     if not impute and (fill or best_of > 1):
         raise ValueError("--fill and --best-of go with --impute")
+    # Or Ray's core prints a long and harmless error about Ray Data's own actors, on every run.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     check_apart(f"{out.partition('?')[0]}/part.parquet", table, given.given_file)
     with connect():
         synthesizer = qtd_ray.load(input_at(model), "cpu")
