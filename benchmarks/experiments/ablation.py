@@ -1,6 +1,7 @@
 """From the paper's recipe to the default, one change at a time, at equal width and CPU time."""
 
 import argparse
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +17,7 @@ from qtd_ray import CodecConfig, ModelConfig
 from qtd_ray.bits import BitLayout, Evidence
 from qtd_ray.diffusion import Diffusion, SampleConfig
 from qtd_ray.discrete.loss import LAST_U
-from qtd_ray.model import build
+from qtd_ray.discrete.method import QTD
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Recipe:
     codec: CodecConfig = CodecConfig(grid="uniform", gray=False, bits=8, ties=False)  # noqa: RUF009
     model: Callable[[BitLayout, ModelConfig], Diffusion] = BitModel
     sampler: str = "paper"
+    calibration_rows: int = 0
 
 
 CHANGES = {
@@ -38,7 +40,7 @@ CHANGES = {
     "+ a closing step, and conditions": {"model": partial(Uncalibrated, coarse_bits=16, stop=LAST_U)},
     "+ leading bits only": {"model": partial(Uncalibrated, stop=LAST_U)},
     "+ closing early": {"model": Uncalibrated},
-    "+ calibration: the default": {"model": build},
+    "+ calibration: the default": {"calibration_rows": 32_768},
     "the closing step alone: fast": {"sampler": "fast"},
 }
 
@@ -48,15 +50,20 @@ def measure(args: argparse.Namespace) -> Iterator[dict[str, object]]:
     recipe = Recipe()
     for name, change in CHANGES.items():
         recipe = replace(recipe, **change)
-        if "sampler" not in change:
+        if change.keys().isdisjoint({"sampler", "calibration_rows"}):
             codec, corpus = fits.encode(seen, recipe.codec)
             torch.manual_seed(0)
             diffusion = recipe.model(codec.layout, ModelConfig().sized(codec.layout, corpus.rows, None, "cpu"))
             model, cost = fits.fit(codec, corpus, diffusion, args.seconds)
-        rows = 2048 if recipe.sampler == "paper" else 16_384  # it is too slow for more
+        if "calibration_rows" in change:  # about as many as a full-length fit draws
+            cells = torch.from_numpy(codec.encode(seen))
+            QTD.calibrate(diffusion, cells, recipe.calibration_rows, torch.Generator().manual_seed(0))
+        rows = 2048 if recipe.sampler == "paper" else 8192  # it is too slow for more
         _, scores = fits.judge(model, seen, unseen, rows, sampler=recipe.sampler)
         draw = diffusion.sample(Evidence.none(codec.layout, 64), SampleConfig(recipe.sampler), torch.Generator())
-        yield {"recipe": name, "calls": round(draw.calls)} | cost | scores
+        result = {"recipe": name, "calls": round(draw.calls)} | cost | scores
+        print(result, file=sys.stderr)
+        yield result
 
 
 def plot(table: pd.DataFrame) -> Figure:

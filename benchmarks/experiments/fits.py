@@ -1,6 +1,7 @@
 """Fits of equal cost: every model gets the same training loop, batch size and CPU time."""
 
 import argparse
+import math
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,13 +16,13 @@ from qtd_ray.diffusion import Diffusion
 from qtd_ray.report import score
 from qtd_ray.table.codec import TableCodec
 from qtd_ray.table.stats import TableStats
-from qtd_ray.training import Corpus, loop
+from qtd_ray.training import Corpus, loop, schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of the benchmark tables' CSV files")
     parser.add_argument("--work", type=Path, default=Path("build/tables"), help="where their splits are kept")
-    parser.add_argument("--seconds", type=float, default=20, help="CPU seconds for each fit")
+    parser.add_argument("--seconds", type=float, default=15, help="CPU seconds for each fit")
 
 
 def split_of(name: str, args: argparse.Namespace) -> tuple[pa.Table, pa.Table]:
@@ -43,12 +44,17 @@ def weights(diffusion: Diffusion) -> int:
 def fit(
     codec: TableCodec, corpus: Corpus, diffusion: Diffusion, seconds: float
 ) -> tuple[Synthesizer, dict[str, float]]:
-    """Train for ``seconds`` by the CPU's clock, so that other load on the machine favours no model."""
+    """Train for ``seconds`` by the CPU's clock, so that other load on the machine favours no model.
+
+    A stalled held-out loss does not end the run, for the baseline sits on a plateau before it finds a sharp pattern.
+    The best weights are still the ones kept.
+    """
     if type(diffusion).calibrate is Diffusion.calibrate:
         seconds /= 1 - loop._CALIBRATION_TIME  # the loop keeps this share back, and such a model would not use it
     torch.optim.AdamW(diffusion.parameters())  # the first optimizer spends a second on imports
     started = time.process_time()
-    with patch.object(loop, "time", SimpleNamespace(perf_counter=time.process_time)):
+    cpu_clock = SimpleNamespace(perf_counter=time.process_time)
+    with patch.object(loop, "time", cpu_clock), patch.object(schedule, "_LEAST_PATIENCE", math.inf):
         *_, last = loop.train(diffusion, corpus, TrainConfig(seed=0, time_budget=seconds))
     cost = {"weights": weights(diffusion), "steps": last.step, "fit s": round(time.process_time() - started)}
     return Synthesizer(codec, diffusion, ModelConfig()), cost

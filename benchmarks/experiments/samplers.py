@@ -18,7 +18,6 @@ from torch import Tensor
 from benchmarks.experiments import master
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from benchmarks.experiments.master import Array, Target
-from qtd_ray import ModelConfig
 from qtd_ray.bits import BitLayout, Evidence, Field
 from qtd_ray.discrete.closing import close
 from qtd_ray.discrete.denoiser import Clues
@@ -35,6 +34,8 @@ from qtd_ray.gaussian.space import Space
 Point = tuple[str, float, float]
 """A sampler, its calls per row and its total variation."""
 
+STOP = 2.0
+"""The level at which `exact` and the bridge are closed."""
 TOLERANCES = 0.9, 0.5, 0.2, 0.1, 0.03, 0.01, 0.001
 STEPS = 2, 4, 8, 16, 32, 64, 128, 256, 512
 
@@ -56,14 +57,14 @@ def discrete_points(target: Target) -> Iterator[Point]:
         return name, calls, target.distance(law)
 
     for tolerance in TOLERANCES:
-        yield point("exact", *master.exact(target, Exact(tolerance, ModelConfig.stop)))
+        yield point("exact", *master.exact(target, Exact(tolerance, STOP)))
         yield point("exact, to the end", *master.exact(target, Exact(tolerance, LAST_U)))
         law, calls = master.paper(target, tolerance)
         yield point("paper", law, calls)
         untruncated = replace(Partition.for_tolerance(target.layout.bits, tolerance), constant=Uniformization.constant)
         yield point("uniformization", law, untruncated.calls + target.table.ndim)
     for steps in STEPS:
-        yield point("fast, with steps", *master.bridge(target, Bridge(steps, ModelConfig.stop)))
+        yield point("fast, with steps", *master.bridge(target, Bridge(steps, STOP)))
         for name, sampler in ("euler", Euler), ("tau-leaping", TauLeaping):  # each with the T and δ that suit it best
             yield min(point(name, *master.stepping(target, sampler(steps, each))) for each in (0.9, 0.3, 0.1, 0.02))
     yield point("fast", *target.close(target.uniform, 0, 0))
@@ -73,12 +74,12 @@ def check(target: Target, rows: int = 20_000) -> None:
     """Stop unless the package's samplers follow the master equations, at settings coarse enough to show a bias."""
     clues = Clues.of(target.oracle.cube, Evidence.none(target.layout, rows))
     for sampler, (law, _) in (
-        (Exact(0.9, 2), master.exact(target, Exact(0.9, 2))),
+        (Exact(0.9, STOP), master.exact(target, Exact(0.9, STOP))),
         (Exact(0.9, LAST_U), master.exact(target, Exact(0.9, LAST_U))),
         (Paper(0.9), master.paper(target, 0.9)),
         (Euler(4, 0.3), master.stepping(target, Euler(4, 0.3))),
         (TauLeaping(4, 0.3), master.stepping(target, TauLeaping(4, 0.3))),
-        (Bridge(2, 2), master.bridge(target, Bridge(2, 2))),
+        (Bridge(2, STOP), master.bridge(target, Bridge(2, STOP))),
     ):
         generator = torch.Generator().manual_seed(0)
         heard = clues.hearing(sampler(target.oracle, clues, generator).llr)
