@@ -38,10 +38,10 @@ def fit(folder: Path, home: Path, time_budget: float | None = None) -> float:
     return json.loads(record.read_text())["cpu_seconds"]
 
 
-def samples(home: Path, sampler: str, steps: int | None = None) -> list[Path]:
+def samples(home: Path, sampler: str, steps: int | None = None, tag: str = "") -> list[Path]:
     """Files with as many rows as the training table. `paper` is so slow that it draws just one, of 8,192."""
     rows, seeds = (8192, [0]) if sampler == "paper" else (None, SEEDS)
-    files = [home / f"{sampler}{steps or ''}-{seed}.csv" for seed in seeds]
+    files = [home / f"{sampler}{steps or ''}{tag}-{seed}.csv" for seed in seeds]
     for seed, file in enumerate(files):
         if not file.exists():
             model = qtd_ray.load(home / "model.qtd")

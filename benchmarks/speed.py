@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import fidelity
 import matplotlib.pyplot as plt
@@ -76,40 +77,46 @@ def product_limit(model: qtd_ray.Synthesizer) -> float:
     return flops / (6 * model.config.width**2 * model.config.depth * len(model.codec.layout.fields))
 
 
+def sampler_point(folder: Path, sampler: str, steps: int | None = None, tag: str = "") -> tuple[float, float]:
+    """Print and return a sampler's rows per CPU second and its `auc`."""
+    model = load(folder)
+    nothing, config = Evidence.none(model.codec.layout, 256), qtd_ray.SampleConfig(sampler, steps)
+    calls = model.diffusion.sample(nothing, config, torch.Generator().manual_seed(0)).calls
+    speed = rate(model, ROWS.get(sampler, 2048), sampler=sampler, steps=steps)
+    auc = fidelity.scores(folder, fidelity.samples(folder / "qtd", sampler, steps, tag)).auc
+    row(f"`{sampler}`" + (f", {steps} steps" if steps else "") + tag, f"{calls:,.0f}", f"{speed:,.0f}", f"{auc:.3f}")
+    return speed, auc
+
+
 def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
     """Fidelity against speed on one table, for our samplers and the peers."""
-    model, points = load(folder), {}
-    limit = product_limit(model)
-    header("sampler", "calls per row", "rows/s", "`auc`")
-    for sampler, steps, rows in (
-        ("fast", None, 100_000),
-        ("fast", 8, 50_000),
-        ("exact", None, 20_480),
-        ("paper", None, 2048),
-    ):
-        nothing, config = Evidence.none(model.codec.layout, 64), qtd_ray.SampleConfig(sampler, steps)
-        calls = model.diffusion.sample(nothing, config, torch.Generator().manual_seed(0)).calls
-        name = f"{sampler}, {steps} steps" if steps else sampler
-        files = fidelity.samples(folder / "qtd", sampler, steps)
-        points[name] = rate(model, rows, sampler=sampler, steps=steps), fidelity.scores(folder, files).auc
-        row(name, f"{calls:,.0f}", f"{points[name][0]:,.0f}", f"{points[name][1]:.3f}")
+    limit = product_limit(load(folder))
+    header("sampler", "calls before closing", "rows/s", "`auc`")
+    points = {sampler: sampler_point(folder, sampler) for sampler in ("fast", "exact", "paper")}
+    points["fast, 8 steps"] = sampler_point(folder, "fast", 8)
+    with patch("qtd_ray.networks._has_bfloat16", lambda _: False):
+        for sampler in "fast", "exact":
+            sampler_point(folder, sampler, tag=" in float32")
     for rival in rivals:
         speed = 100_000 / rival.seconds(folder, [100_000], 1)[100_000]["cpu"]
         points[PEERS[rival.name]] = speed, auc = speed, fidelity.scores(folder, rival.samples(folder)).auc
         row(PEERS[rival.name], "", f"{speed:,.0f}", f"{auc:.3f}")
     print(f"\n`exact` is {points['exact'][0] / points['paper'][0]:.0f} times as fast as `paper`.")
     print(f"`fast` runs at {points['fast'][0] / limit:.0%} of the limit that its products set.")
+    plot(points, folder.name, picture)
 
+
+def plot(points: dict[str, tuple[float, float]], title: str, picture: Path) -> None:
     _, axis = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
     for name, (speed, auc) in points.items():
         axis.scatter(speed, auc - 0.5, color="#777777" if name in PEERS.values() else "#1f5fa8")
-        axis.annotate(name, (speed, auc - 0.5), xytext=(0, 7), textcoords="offset points", ha="center")
-    ticks = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
+        above = -14 if "steps" in name else 7
+        axis.annotate(name, (speed, auc - 0.5), xytext=(0, above), textcoords="offset points", ha="center")
     axis.set(xscale="log", yscale="log", xlabel="rows per CPU second", ylabel="detection AUC (0.5 is best)")
-    axis.set(title=folder.name, ylim=(0.005, 0.8), xmargin=0.1)
+    ticks, speeds = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5], [speed for speed, _ in points.values()]
+    axis.set(title=title, xlim=(min(speeds) / 2, max(speeds) * 2), ylim=(0.005, 0.8))
     axis.set_yticks(ticks, [f"{0.5 + tick:g}" for tick in ticks])
     axis.minorticks_off()
-    axis.autoscale(axis="x")
     plt.savefig(picture, dpi=110)
 
 

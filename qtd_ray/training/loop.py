@@ -75,7 +75,6 @@ def train(
     device, recipe = diffusion.device, Recipe.of(config, diffusion, corpus.rows)
     budget = config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME)
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
-    started = time.perf_counter() - schedule.seconds
     learner = Learner(diffusion, recipe)
     for name, value in resume.tensors.items() if resume else ():
         learner.tensors[name].copy_(value)
@@ -89,6 +88,7 @@ def train(
     rng, generator = _generators(device, seed, schedule.step, rank)
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
     held_out, module = _held_out(corpus, device), wrap(diffusion)
+    started = time.perf_counter() - schedule.seconds
     if schedule.fraction >= 1:
         _finish(learner, diffusion, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:

@@ -41,7 +41,7 @@ class Recipe:
             config.max_steps or steps,
             config.learning_rate or diffusion.learning_rate * min(max(decay, 1), 9) ** 0.5,
             weight_decay=min(decay, 1.0),
-            detail_decay=1.5 * max(decay - 1, 0),
+            detail_decay=2.3 * max(decay - 1, 0),
         )
 
 
