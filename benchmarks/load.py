@@ -118,7 +118,7 @@ async def small_requests(session: aiohttp.ClientSession, seconds: float) -> int:
     phases["1 client, 1 row, beside 4 requests for a million"] = await closed_loop(session, 1, one, seconds)
     for task in huge:
         task.cancel()
-    print("| load | answered/s | p50, ms | p99, ms | refused with 503 | lost |\n|---|---|---|---|---|---|")
+    print("\n| load | answered/s | p50, ms | p99, ms | refused with 503 | lost |\n|---|---|---|---|---|---|")
     print("\n".join(tally.line(name) for name, tally in phases.items()), flush=True)
     return sum(tally.lost for tally in phases.values())
 
@@ -143,9 +143,9 @@ def in_process_rate(model: qtd_ray.Synthesizer, sampler: str) -> float:
 
 
 async def large_replies(session: aiohttp.ClientSession, rates: dict[str, float], seconds: float) -> None:
-    print("\n| sampler | format | rows/s | rows per CPU second | in process | share |\n|---|---|---|---|---|---|")
+    print("| sampler | format | rows/s | rows per CPU second | in process | share |\n|---|---|---|---|---|---|")
     for sampler, format in [("exact", "json"), ("fast", "json"), ("fast", "csv"), ("fast", "arrow")]:
-        await download(session, {"rows": 1000, "sampler": sampler})  # Also waits out what was cancelled.
+        await download(session, {"rows": 1000, "sampler": sampler})
         rows = min(int(rates[sampler] * seconds / 2), 1_000_000)
         start, cpu = time.perf_counter(), serving_cpu_seconds()
         await download(session, {"rows": rows, "sampler": sampler, "format": format})
@@ -157,9 +157,8 @@ async def large_replies(session: aiohttp.ClientSession, rates: dict[str, float],
 async def measure(url: str, rates: dict[str, float], seconds: float) -> int:
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=60)
     async with aiohttp.ClientSession(url, connector=connector, timeout=timeout) as session:
-        lost = await small_requests(session, seconds)
         await large_replies(session, rates, seconds)
-    return lost
+        return await small_requests(session, seconds)
 
 
 def main() -> None:

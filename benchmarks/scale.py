@@ -103,7 +103,7 @@ class Meter(Watcher):
 
 
 def quantizing(folder: Path, options: argparse.Namespace) -> None:
-    print("| rows | shards | MB | seconds | CPU s | worker peak MB | training worker peak MB | median price / real |")
+    print("| rows | shards | MB | seconds | CPU s | worker peak MB | training worker peak MB |")
     for rows in options.rows or (5_000_000, 50_000_000):
         (data := folder / f"data-{rows}").mkdir()
         for first in range(0, rows, FILE_ROWS):
@@ -111,15 +111,11 @@ def quantizing(folder: Path, options: argparse.Namespace) -> None:
         with Meter().running() as passes:
             shards = quantize(data, folder / f"codes-{rows}", watcher=passes)
         _, seconds, cpu = np.add(passes.spent("Measuring"), passes.spent("Encoding"))
+        size, peak = rows * shards.codec.layout.bytes / 1e6, passes.peak("MapBatches")
+        print(f"| {rows:,} | {len(shards)} | {size:.0f} | {seconds:.0f} | {cpu:.0f} | {peak:.0f} ", end="", flush=True)
         with Meter().running() as learning:
-            trained = train(shards.folder, folder / "model.qtd", training=TrainConfig(0, None, 500), group=Group(1))
-        made, real = qtd_ray.load(trained.model).sample(20_000, seed=0), sales(FILE_ROWS)
-        print(
-            f"| {rows:,} | {len(shards)} | {rows * shards.codec.layout.bytes / 1e6:.0f} | {seconds:.0f} | {cpu:.0f} "
-            f"| {passes.peak('MapBatches'):.0f} | {learning.peak('RayTrainWorker'):.0f} "
-            f"| {np.median(made['price']) / np.median(real['price']):.3f} |",
-            flush=True,
-        )
+            train(shards.folder, folder / "model.qtd", training=TrainConfig(0, None, 100), group=Group(1))
+        print(f"| {learning.peak('RayTrainWorker'):.0f} |", flush=True)
 
 
 def training(folder: Path, options: argparse.Namespace) -> None:
@@ -152,7 +148,7 @@ def generating(folder: Path, options: argparse.Namespace) -> None:
     for rows, actors in (min(sizes), 1), *((rows, 2) for rows in sizes):
         with Meter().running() as meter:
             request = Request(rows, seed=0, config=config)
-            generate(model, request, folder / "rows", max_workers=actors, overwrite=True, watcher=meter)
+            generate(model, request, folder / f"rows-{rows}-{actors}", max_workers=actors, watcher=meter)
         done, seconds, cpu = meter.spent("Generating", since=actors)  # Once every actor has finished a part.
         print(
             f"| {rows:,} | {actors} | {done / seconds / actors:,.0f} | {done / seconds / actors / alone:.0%} "

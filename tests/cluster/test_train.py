@@ -129,7 +129,7 @@ def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, eventua
         lambda: [job.driver_info for job in list_jobs(detail=True) if job.submission_id == "doomed" and job.driver_info]
     )
     eventually(lambda: list(out.parent.glob("kept.qtd.work/checkpoints/*/checkpoint_manager_snapshot.json")))
-    os.kill(int(driver["pid"]), signal.SIGKILL)
+    os.kill(int(driver.pid), signal.SIGKILL)
     eventually(lambda: not actors("RayTrainWorker") and Share().free() == 2)
     (killed,) = client.search_runs([client.get_experiment_by_name("qtd-ray").experiment_id], "status = 'RUNNING'")
 
