@@ -52,6 +52,10 @@ _HOMES = {
 }
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
@@ -94,7 +98,7 @@ def fit(
     return Synthesizer.fit(
         data,
         read=read,
-        codec=CodecConfig(columns=dict(columns or {}), rules=(rules,) if isinstance(rules, str) else tuple(rules)),
+        codec=CodecConfig(columns=columns or {}, rules=rules),
         model=ModelConfig(method),
         training=TrainConfig(seed, time_budget, max_steps),
         device=device,

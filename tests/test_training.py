@@ -11,6 +11,7 @@ from laws import Law
 import qtd_ray
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.training import Corpus, TrainConfig, TrainState, train
+from qtd_ray.training.schedule import Schedule
 
 LAW = Law(np.eye(8) * 0.1 + 0.2 / 64)
 """Two fields that mostly agree."""
@@ -101,6 +102,12 @@ def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device):
     assert bound(diffusion, noise) - noise.entropy < (last.held_out - last.best) / 2
 
 
+def test_an_early_plateau_does_not_end_a_run_but_a_rise_does():
+    schedule = Schedule(5000, None, step=400, best=4.0, best_step=100)
+    assert not schedule.record(4.01) and schedule.stalled_at is None
+    assert not schedule.record(4.2) and schedule.stalled_at == 400
+
+
 def test_a_small_table_keeps_its_correlations(device):
     table = np.random.default_rng(0).normal(size=(200, 3)) @ [[1, 1, -1], [0, 0.4, 0], [0, 0, 1]]
     rows = qtd_ray.fit(table, seed=0, device=device).sample(4000, seed=0).to_pandas()
@@ -126,7 +133,9 @@ def test_too_few_rows_are_refused():
         corpus(12)
 
 
-@pytest.mark.parametrize("setting", [{"seed": -1}, {"time_budget": 0}, {"max_steps": -5}, {"learning_rate": math.nan}])
+@pytest.mark.parametrize(
+    "setting", [{"seed": -1}, {"time_budget": "60"}, {"time_budget": 0}, {"max_steps": -5}, {"learning_rate": math.nan}]
+)
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         TrainConfig(**setting)

@@ -88,6 +88,8 @@ class CodecConfig:
     ties: bool = True
 
     def __post_init__(self) -> None:
+        if not isinstance(self.columns, Mapping):
+            raise ValueError(f"columns must give each name its kind, like {{'zip': 'category'}}, not {self.columns!r}")
         object.__setattr__(self, "columns", dict(self.columns))
         object.__setattr__(self, "rules", (self.rules,) if isinstance(self.rules, str) else tuple(self.rules))
         for name, kind in self.columns.items():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 
 @dataclass(frozen=True)
@@ -26,5 +27,7 @@ class TrainConfig:
         if self.seed is not None and not 0 <= self.seed < 2**63:
             raise ValueError(f"seed must be a whole number from 0 to 2^63 - 1, not {self.seed}")
         for name in "time_budget", "max_steps", "batch_size", "learning_rate":
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise ValueError(f"{name} must be a positive number, not {value}")
+            if (value := getattr(self, name)) is not None and not (
+                isinstance(value, Real) and 0 < float(value) < math.inf
+            ):
+                raise ValueError(f"{name} must be a positive number, not {value!r}")

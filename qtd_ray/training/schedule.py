@@ -47,6 +47,9 @@ class Schedule:
         if held_out < self.best:
             self.best, self.best_step = held_out, self.step
             return True
-        if not self.stalled_at and self.step - self.best_step >= max(_LEAST_PATIENCE, _PATIENCE * self.best_step):
+        waited = self.step - self.best_step >= max(_LEAST_PATIENCE, _PATIENCE * self.best_step)
+        # Early on, a loss that is flat and not rising may be a plateau that the network has yet to leave.
+        settled = self.fraction >= _STEADY_SHARE or held_out - self.best > 0.01 * abs(self.best)
+        if waited and settled and not self.stalled_at:
             self.stalled_at = self.step
         return False
