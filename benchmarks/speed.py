@@ -110,8 +110,7 @@ def plot(points: dict[str, tuple[float, float]], title: str, picture: Path) -> N
     _, axis = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
     for name, (speed, auc) in points.items():
         axis.scatter(speed, auc - 0.5, color="#777777" if name in PEERS.values() else "#1f5fa8")
-        above = -14 if "steps" in name else 7
-        axis.annotate(name, (speed, auc - 0.5), xytext=(0, above), textcoords="offset points", ha="center")
+        axis.annotate(name, (speed, auc - 0.5), xytext=(0, 7), textcoords="offset points", ha="center")
     axis.set(xscale="log", yscale="log", xlabel="rows per CPU second", ylabel="detection AUC (0.5 is best)")
     ticks, speeds = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5], [speed for speed, _ in points.values()]
     axis.set(title=title, xlim=(min(speeds) / 2, max(speeds) * 2), ylim=(0.005, 0.8))

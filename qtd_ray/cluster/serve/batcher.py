@@ -2,7 +2,8 @@
 
 Work comes in two lanes. Each round does all the small jobs that wait, in as few passes as it can, and then one piece
 of one large request. So a small request waits for one piece at most, however many large ones there are, and large
-ones take turns. Nothing waits for a batch to fill: whatever arrives during one pass shares the next.
+ones take turns. A lone request never waits for company. In a crowd, a round waits while more keep arriving: a pass
+costs about the same for one request as for ten, and many small passes would take the CPU from the HTTP handlers.
 
 `serve.batch` has a single lane, and would put a one-row request behind a piece of every large one.
 """
@@ -10,6 +11,7 @@ ones take turns. Nothing waits for a batch to fill: whatever arrives during one 
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
@@ -24,6 +26,8 @@ Work = Request | Callable[[], pa.Table]
 
 Generate = Callable[[Sequence[Request]], list[pa.Table]]
 """`Synthesizer.generate`."""
+
+_LULL_SECONDS, _MOST_GATHERING_SECONDS = 0.01, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Batcher:
         self._generate = generate
         self._small: list[_Job] = []
         self._large: deque[_Job] = deque()
+        self._crowded = False
         self._arrival = threading.Condition()
         threading.Thread(target=self._serve, name="model", daemon=True).start()
 
@@ -69,12 +74,20 @@ class Batcher:
     def _next_round(self) -> list[list[_Job]]:
         with self._arrival:
             self._arrival.wait_for(lambda: self._small or self._large)
+            if self._crowded:
+                self._gather()
             small, self._small = self._small, []
+            self._crowded = len(small) > 1
             piece = [self._large.popleft()] if self._large else []
         passes: dict[Hashable, list[_Job]] = {}
         for job in small:
             passes.setdefault(job.company, []).append(job)
         return [*passes.values(), piece]
+
+    def _gather(self) -> None:
+        deadline = time.monotonic() + _MOST_GATHERING_SECONDS
+        while not self._large and time.monotonic() < deadline and self._arrival.wait(_LULL_SECONDS):
+            pass
 
     def _run(self, jobs: list[_Job]) -> None:
         try:
