@@ -9,11 +9,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qtd_ray.table.categorical import PLACEHOLDER
 
 from qtd_ray.report import compare
 from qtd_ray.report.axes import Axis
-from qtd_ray.table.config import CodecConfig
+from qtd_ray.table.config import PLACEHOLDER, CodecConfig
 
 ROWS = 600
 
