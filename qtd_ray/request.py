@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -71,7 +70,7 @@ class Request:
 
     def split(self, size: int) -> Iterator[Request]:
         """This request in consecutive parts of at most ``size`` rows. There is always at least one."""
-        for k, start in itertools.product(range(self.draws), range(0, max(self.rows, 1), size)):
+        for k, start in ((k, start) for k in range(self.draws) for start in range(0, max(self.rows, 1), size)):
             rows = min(size, self.rows - start)
             given = self.given.slice(start, rows) if isinstance(self.given, pa.Table) else self.given
             first_row, draw = self.first_row + k * self.rows + start, k if self.draws > 1 else self.draw

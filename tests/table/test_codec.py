@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from roundtrips import again, fit, ignorant, stored
 
@@ -116,6 +116,7 @@ def test_training_rows_as_partial_rows_come_back_verbatim(table):
 
 
 @settings(max_examples=100)
+@example(pa.table({"c0": [-(2**63)] * 20, "c1": [0, 5] * 10, "c2": [7, 9] * 10}), True)
 @given(st.sampled_from(list(ORDERED)).flatmap(lambda kind: tables([kind] * 3)), st.booleans())
 def test_rules_hold_on_any_cells_or_are_refused(table, strict):
     try:

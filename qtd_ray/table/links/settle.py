@@ -48,8 +48,14 @@ class _Domain:
 
     def down(self, x: Numbers) -> Numbers:
         """The greatest such value from x down. Below `low` if there is none."""
-        step = self.step and (self.step[0], -self.step[1], self.step[2])
-        return 0 - _Domain(step, -self.high, -self.low, None if self.choices is None else -self.choices[::-1]).up(-x)
+        whole = x.dtype.kind != "f"
+
+        def mirror(v: Any) -> Any:
+            return -1 - v if whole else 0 - v  # the least int64 has no negative
+
+        step = self.step and (self.step[0], mirror(self.step[1]), self.step[2])
+        choices = None if self.choices is None else mirror(self.choices[::-1])
+        return mirror(_Domain(step, mirror(self.high), mirror(self.low), choices).up(mirror(x)))
 
     def nearest(self, x: Numbers) -> Numbers:
         """The nearest value on the step."""
