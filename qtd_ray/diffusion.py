@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -50,6 +52,12 @@ class Draw:
     cells: Tensor
     calls: float
     truncated: float = 0.0
+
+
+def generators(seeds: Sequence[int] | None, device: torch.device) -> tuple[np.random.Generator, torch.Generator]:
+    """Random numbers for the host and for ``device``, both fixed by ``seeds`` if there are any."""
+    rng = np.random.default_rng(seeds)
+    return rng, torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
 
 class Diffusion(nn.Module, ABC):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from qtd_ray import bundle
 from qtd_ray.bits import Evidence
-from qtd_ray.diffusion import Diffusion, SampleConfig
+from qtd_ray.diffusion import Diffusion, SampleConfig, generators
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.request import Request
 from qtd_ray.table.codec import CodecConfig, TableCodec
@@ -187,8 +187,7 @@ class Synthesizer:
         ]
 
     def _generators(self, seed: int | None, first_row: int) -> tuple[np.random.Generator, torch.Generator]:
-        rng = np.random.default_rng(None if seed is None else [first_row, seed])
-        return rng, torch.Generator(self.diffusion.device).manual_seed(int(rng.integers(2**63)))
+        return generators(None if seed is None else [first_row, seed], self.diffusion.device)
 
     def likelihood(self, data: Any, *, draws: int = 8, seed: int | None = None, first_row: int = 0) -> pa.Table:
         """For each row, ``nll_bound``: an upper bound on −ln q(row) in nats; and ``nll_error``: its standard error.

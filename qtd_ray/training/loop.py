@@ -8,12 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from qtd_ray.diffusion import Diffusion
+from qtd_ray.diffusion import Diffusion, generators
 from qtd_ray.training.config import TrainConfig
 from qtd_ray.training.corpus import Corpus
 from qtd_ray.training.learner import Learner
@@ -85,7 +84,7 @@ def train(
         )
 
     seed = secrets.randbits(63) if config.seed is None else config.seed
-    rng, generator = _generators(device, seed, schedule.step, rank)
+    rng, generator = generators([seed, schedule.step, rank], device)
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
     held_out, module = _held_out(corpus, device), wrap(diffusion)
     started = time.perf_counter() - schedule.seconds
@@ -115,14 +114,9 @@ def train(
         )
 
 
-def _generators(device: torch.device, *seeds: int) -> tuple[np.random.Generator, torch.Generator]:
-    rng = np.random.default_rng(seeds)
-    return rng, torch.Generator(device).manual_seed(int(rng.integers(2**63)))
-
-
 def _finish(learner: Learner, diffusion: Diffusion, corpus: Corpus, trained_rows: int, seed: int) -> None:
     learner.finish()
-    rng, generator = _generators(diffusion.device, seed)
+    rng, generator = generators([seed], diffusion.device)
     real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, diffusion.device)
     diffusion.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
 
