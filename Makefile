@@ -1,7 +1,7 @@
 # Each target installs what it needs, into .venv or .venv-peers.
 #
 #   make demo [DATA=my.csv] [ROWS=1000000]    learn a table on Ray, and draw new rows
-#   make test [TESTS=tests/table]             run the tests
+#   make test [TESTS=tests/codec]             run the tests
 #   make lint                                 check style, types and imports
 #   make peers                                install the products that benchmarks/ compares with
 

@@ -18,8 +18,8 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from qtd_ray.table.codec import TableCodec
-from qtd_ray.table.stats import TableStats
+from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.table import TableCodec
 
 PIECE = 250_000
 

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     import os
     from collections.abc import Callable, Mapping, Sequence
 
+    from qtd_ray.codec.config import CodecConfig
     from qtd_ray.diffusion import SampleConfig
+    from qtd_ray.io import ReadOptions, read_table, write_table
     from qtd_ray.model import ModelConfig
     from qtd_ray.report import compare
     from qtd_ray.request import Request
     from qtd_ray.synthesizer import Synthesizer
-    from qtd_ray.table.codec import CodecConfig
-    from qtd_ray.table.files import ReadOptions, read_table, write_table
     from qtd_ray.training import Progress, TrainConfig
 
 __version__ = "0.1.0"
@@ -46,8 +46,8 @@ _HOMES = {
     "report": ("compare",),
     "request": ("Request",),
     "synthesizer": ("Synthesizer",),
-    "table.codec": ("CodecConfig",),
-    "table.files": ("ReadOptions", "read_table", "write_table"),
+    "codec.config": ("CodecConfig",),
+    "io": ("ReadOptions", "read_table", "write_table"),
     "training": ("Progress", "TrainConfig"),
 }
 
@@ -90,9 +90,9 @@ def fit(
         device: "cpu" or "cuda". By default a GPU if there is one.
         on_progress: Called every few seconds while training.
     """
+    from qtd_ray.codec.config import CodecConfig
     from qtd_ray.model import ModelConfig
     from qtd_ray.synthesizer import Synthesizer
-    from qtd_ray.table.codec import CodecConfig
     from qtd_ray.training import TrainConfig
 
     return Synthesizer.fit(

@@ -13,14 +13,14 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from qtd_ray import bundle
 from qtd_ray.bits import Evidence
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.table import TableCodec
 from qtd_ray.diffusion import Diffusion, SampleConfig, generators
+from qtd_ray.formats import model as bundle
+from qtd_ray.io import ReadOptions, open_source, read_table
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.request import Request
-from qtd_ray.table.codec import CodecConfig, TableCodec
-from qtd_ray.table.consensus import consensus
-from qtd_ray.table.files import ReadOptions, open_source, read_table
 from qtd_ray.training import Corpus, Progress, TrainConfig, train
 
 
@@ -149,7 +149,7 @@ class Synthesizer:
         """The rows of ``request`` a block at a time, so that memory does not grow with their number."""
         for block in request.split(self.block_rows):
             draws = [table for copies in block.repeats(self.block_rows) for table in self._draw(copies)]
-            yield consensus(draws, block.fill or (), self.codec.plan)
+            yield self.codec.best_guess(draws, block.fill or ())
 
     def generate(self, requests: Sequence[Request]) -> list[pa.Table]:
         """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions.

@@ -6,17 +6,19 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.bits import FREE
-from qtd_ray.table.codec import CodecConfig, TableCodec
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.table import TableCodec
+from qtd_ray.formats.codec import from_record, to_record
 
 
 def fit(table, **config):
     """A codec as a model file gives it back."""
     table = pa.table(table)
-    return TableCodec.from_json(json.loads(stored(TableCodec.fit(table.schema, [table], CodecConfig(**config)))))
+    return from_record(json.loads(stored(TableCodec.fit(table.schema, [table], CodecConfig(**config)))), "the test")
 
 
 def stored(codec):
-    return json.dumps(codec.to_json(), allow_nan=False)
+    return json.dumps(to_record(codec), allow_nan=False)
 
 
 def again(table, copies=1, **config):

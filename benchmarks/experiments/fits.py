@@ -12,10 +12,10 @@ import torch
 
 from benchmarks import tables
 from qtd_ray import CodecConfig, ModelConfig, Synthesizer, TrainConfig, read_table
+from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.table import TableCodec
 from qtd_ray.diffusion import Diffusion
 from qtd_ray.report import score
-from qtd_ray.table.codec import TableCodec
-from qtd_ray.table.stats import TableStats
 from qtd_ray.training import Corpus, loop, schedule
 
 

@@ -189,7 +189,7 @@ def _table(data: str | None, out: str) -> str | pa.Table:
     """The input, checked before a cluster is started for it."""
     from qtd_ray.cluster.example import example_table
     from qtd_ray.cluster.places import input_at, output_at
-    from qtd_ray.table.files.listing import list_files
+    from qtd_ray.io.listing import list_files
 
     if data is None:
         notices(["no table was given, so this is the built-in example: 442 diabetes patients"])

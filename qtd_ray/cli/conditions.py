@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from qtd_ray.table.files.parsing import is_text, parse_text
+from qtd_ray.io.parsing import is_text, parse_text
 
 
 def parse_conditions(

@@ -14,11 +14,12 @@ from qtd_ray.cli.groups import Flags
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from qtd_ray.codec.config import CodecConfig
+    from qtd_ray.codec.table import TableCodec
     from qtd_ray.diffusion import SampleConfig
+    from qtd_ray.io import ReadOptions, Source
     from qtd_ray.model import ModelConfig
     from qtd_ray.synthesizer import Request
-    from qtd_ray.table.codec import CodecConfig, TableCodec
-    from qtd_ray.table.files import ReadOptions, Source
     from qtd_ray.training import TrainConfig
 
 Data = Annotated[str, Argument(help="A table: a file, a folder, a quoted glob or a URI.", show_default=False)]
@@ -53,14 +54,14 @@ class ReadFlags(Flags):
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first.")] = None
 
     def build(self) -> ReadOptions:
-        from qtd_ray.table.files import ReadOptions
+        from qtd_ray.io import ReadOptions
 
         delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
         return self._build(ReadOptions, types=_pairs(self.types, "--type zip=text"), delimiter=delimiter)
 
     def open(self, data: str, like: pa.Schema | None = None, guess: bool = True) -> Source:
         """Open a table, and print what the reader has to say about it."""
-        from qtd_ray.table.files import open_source
+        from qtd_ray.io import open_source
 
         with progress("Reading") as bar:
             source = open_source(data, self.build(), like=like, guess=guess, on_rows=bar.advance)
@@ -88,7 +89,7 @@ class CodecFlags(Flags):
     ] = None
 
     def build(self) -> CodecConfig:
-        from qtd_ray.table.codec import CodecConfig
+        from qtd_ray.codec.config import CodecConfig
 
         return self._build(CodecConfig, columns=_pairs(self.columns, "--column zip=category"))
 
@@ -154,7 +155,7 @@ class GivenFlags(Flags):
 
     def build(self, codec: TableCodec, read: ReadFlags | None = None) -> Mapping[str, Any] | pa.Table | None:
         from qtd_ray.cli.conditions import parse_conditions
-        from qtd_ray.table.files import read_table
+        from qtd_ray.io import read_table
 
         categories = {column.name: column.categories or () for column in codec.describe()} if self.given else {}
         conditions = {**self.configured, **parse_conditions(self.given or [], codec.schema, categories)}

@@ -83,7 +83,7 @@ def _flag_names(group: type[Flags]) -> list[str]:
 def _load(location: str | None) -> dict[str, Any]:
     if location is None:
         return {}
-    from qtd_ray.storage import read_bytes
+    from qtd_ray.io.storage import read_bytes
 
     try:
         sections = tomllib.loads(read_bytes(location).decode("utf-8-sig"))

@@ -13,7 +13,7 @@ from qtd_ray.cli.console import notices, printable, progress
 from qtd_ray.cli.flags import CodecFlags, Data, ReadFlags
 
 if TYPE_CHECKING:
-    from qtd_ray.table.codec import TableCodec
+    from qtd_ray.codec.table import TableCodec
 
 
 def inspect(
@@ -24,7 +24,7 @@ def inspect(
     read: ReadFlags,
 ) -> None:
     """Show each column's kind, cells and bits, and what is withheld."""
-    from qtd_ray.table.codec import TableCodec
+    from qtd_ray.codec.table import TableCodec
 
     config = codec.build()
     source = read.open(data)

@@ -42,7 +42,7 @@ def fit(
     read: ReadFlags,
 ) -> None:
     """Learn a table in this process."""
-    from qtd_ray.storage import check_writable
+    from qtd_ray.io.storage import check_writable
 
     check_apart(out, data)
     check_writable(out)
@@ -142,7 +142,7 @@ def report(
     read: ReadFlags,
 ) -> None:
     """Compare generated rows with real ones, in one offline page."""
-    from qtd_ray.storage import check_writable
+    from qtd_ray.io.storage import check_writable
 
     if not out.endswith(".html"):
         raise ValueError(f"the report is a web page: end --out with .html, unlike {out}")

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 def check_apart(out: str | None, *inputs: str | None) -> None:
     """Refuse an output that is an input, or that would become part of one the next time it is read."""
-    from qtd_ray.storage import resolve
-    from qtd_ray.table.files.listing import would_read
+    from qtd_ray.io.listing import would_read
+    from qtd_ray.io.storage import resolve
 
     for location in inputs:
         if out and location and not location.startswith(MLFLOW_SCHEMES):
@@ -27,7 +27,7 @@ def check_apart(out: str | None, *inputs: str | None) -> None:
 
 def check_table_output(out: str | None, *inputs: str | None) -> None:
     """Fail before any work if `emit` could not write to `out`."""
-    from qtd_ray.table.files import check_output
+    from qtd_ray.io import check_output
 
     if out is not None:
         check_apart(out, *inputs)
@@ -36,14 +36,14 @@ def check_table_output(out: str | None, *inputs: str | None) -> None:
 
 def has_types(out: str | None) -> bool:
     """Whether an output stores types. If not, columns that are only passed through can keep their spelling."""
-    from qtd_ray.table.files.listing import format_of
+    from qtd_ray.io.listing import format_of
 
     return out is not None and format_of(out)[0] not in ("csv", "tsv")
 
 
 def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> None:
     """Write rows to a file or, as CSV, to standard output, showing progress towards `rows`."""
-    from qtd_ray.table.files import stream_bytes, write_table
+    from qtd_ray.io import stream_bytes, write_table
 
     if out is None and sys.stdout.isatty():
         # The rows themselves show the progress, and a bar would be drawn over them.

@@ -10,8 +10,8 @@ from typing import Any
 
 from pyarrow.fs import FileInfo, FileSelector
 
-from qtd_ray import storage
 from qtd_ray.cluster.places import ADVICE, output_at, require_writable
+from qtd_ray.io import storage
 
 PLAN = "_job.json"
 FORMAT_VERSION = 1

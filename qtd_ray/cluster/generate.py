@@ -11,15 +11,14 @@ from typing import Any
 import pyarrow as pa
 import ray
 
-from qtd_ray import storage
 from qtd_ray.cluster.folder import JobFolder
 from qtd_ray.cluster.pool import on_actors
 from qtd_ray.cluster.resources import Share, assigned_device
 from qtd_ray.cluster.snapshot import Snapshot
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
+from qtd_ray.io import storage, stream_bytes, write_table
 from qtd_ray.request import Request
 from qtd_ray.synthesizer import Synthesizer
-from qtd_ray.table.files import stream_bytes, write_table
 
 FORMAT_VERSION = 1
 _PARTS, _FEWEST_PART_ROWS, _MOST_PART_ROWS = 64, 1 << 14, 1 << 20

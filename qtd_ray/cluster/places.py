@@ -10,7 +10,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qtd_ray import MLFLOW_SCHEMES
-from qtd_ray.storage import Location
+from qtd_ray.io.storage import Location
 
 ADVICE = "use an object-store URI such as s3://bucket/key, or a folder that is mounted on every node"
 

@@ -15,11 +15,12 @@ from qtd_ray.cluster.places import input_at, require_readable
 from qtd_ray.cluster.pool import on_tasks
 from qtd_ray.cluster.resources import Share
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
-from qtd_ray.storage import Location
-from qtd_ray.table.codec import CodecConfig, TableCodec
-from qtd_ray.table.files import ReadOptions, Source, open_source
-from qtd_ray.table.shards import MANIFEST, Shard, Shards, write_shards
-from qtd_ray.table.stats import TableStats
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.table import TableCodec
+from qtd_ray.formats.shards import MANIFEST, Shard, Shards, write_shards
+from qtd_ray.io import ReadOptions, Source, open_source
+from qtd_ray.io.storage import Location
 
 _MOST_TASKS = 2048
 """The same on every cluster, so that the shards are too."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qtd_ray import locate, storage
+from qtd_ray import locate
+from qtd_ray.io import storage
 from qtd_ray.synthesizer import Synthesizer
 
 

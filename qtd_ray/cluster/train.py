@@ -9,19 +9,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from qtd_ray import storage
 from qtd_ray.cluster.folder import JobFolder, remove_if_empty
 from qtd_ray.cluster.places import input_at, output_at, require_readable
 from qtd_ray.cluster.quantize import quantize, shard_folder
 from qtd_ray.cluster.train_group import Group, has_checkpoint
 from qtd_ray.cluster.train_worker import Samples
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.formats.shards import Shards
+from qtd_ray.io import ReadOptions, storage
 from qtd_ray.model import ModelConfig
 from qtd_ray.report import compare
 from qtd_ray.report.inputs import FEWEST_ROWS
-from qtd_ray.table.codec import CodecConfig
-from qtd_ray.table.files import ReadOptions
-from qtd_ray.table.shards import Shards
 from qtd_ray.tracking import Record, Registration, Run
 from qtd_ray.training import TrainConfig
 

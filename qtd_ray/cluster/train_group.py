@@ -15,14 +15,14 @@ from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2.api.exceptions import TrainingFailedError
 
-from qtd_ray import storage
 from qtd_ray.cluster.folder import JobFolder
 from qtd_ray.cluster.resources import Share
 from qtd_ray.cluster.train_events import Events
 from qtd_ray.cluster.train_worker import Assignment, Samples
 from qtd_ray.cluster.watch import Watcher
+from qtd_ray.formats.shards import Shards
+from qtd_ray.io import storage
 from qtd_ray.model import ModelConfig
-from qtd_ray.table.shards import Shards
 from qtd_ray.tracking import Run
 from qtd_ray.training import TrainConfig
 

@@ -16,10 +16,10 @@ import torch
 
 from qtd_ray.cluster.resources import assigned_device
 from qtd_ray.cluster.train_events import Events, Started, Stepped
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.formats.shards import Shards
 from qtd_ray.model import ModelConfig, build
 from qtd_ray.synthesizer import Synthesizer
-from qtd_ray.table.codec import CodecConfig
-from qtd_ray.table.shards import Shards
 from qtd_ray.training import Corpus, Progress, TrainConfig, TrainState, train
 
 _STATE, _SIZE = "state.safetensors", "model.json"

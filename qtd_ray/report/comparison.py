@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from qtd_ray import __version__
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.io import ReadOptions
 from qtd_ray.report import charts, fidelity, memorisation, trees, verdict
 from qtd_ray.report.fidelity import Errors
 from qtd_ray.report.inputs import Inputs
 from qtd_ray.report.page import Report
 from qtd_ray.report.rows import Floats, Tables
-from qtd_ray.table.config import CodecConfig
-from qtd_ray.table.files import ReadOptions
 
 FORMAT = 1
 """The version of the figures' JSON."""

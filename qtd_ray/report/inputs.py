@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from qtd_ray.codec.arrays import is_text
+from qtd_ray.codec.config import CodecConfig, suggestion
+from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.table import TableCodec
+from qtd_ray.io import ReadOptions, Source, open_source
 from qtd_ray.report import facets
 from qtd_ray.report.memorisation import Copies
 from qtd_ray.report.rows import Tables
-from qtd_ray.table.arrays import is_text
-from qtd_ray.table.codec import TableCodec
-from qtd_ray.table.config import CodecConfig, suggestion
-from qtd_ray.table.files import ReadOptions, Source, open_source
-from qtd_ray.table.stats import TableStats
 
 FEWEST_ROWS = 20
 MOST_BYTES = 400 << 20

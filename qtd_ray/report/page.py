@@ -13,7 +13,7 @@ from typing import Any
 
 import jinja2
 
-from qtd_ray import storage
+from qtd_ray.io import storage
 
 _SHADES = 12
 

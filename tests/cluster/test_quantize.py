@@ -7,10 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from qtd_ray.cluster.quantize import quantize
-from qtd_ray.table.codec import CodecConfig, TableCodec
-from qtd_ray.table.files import read_table, write_table
-from qtd_ray.table.shards import Shards
-from qtd_ray.table.stats import TableStats
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.table import TableCodec
+from qtd_ray.formats.codec import to_record
+from qtd_ray.formats.shards import Shards
+from qtd_ray.io import read_table, write_table
 
 
 def contents(folder):
@@ -24,7 +26,7 @@ def test_a_folder_gives_the_codec_and_the_cells_of_one_process(cluster, loans, t
 
     shards, table = Shards.open(str(tmp_path / "codes")), read_table(tmp_path / "data")
     codec = TableCodec.from_stats(TableStats.of(table), CodecConfig())
-    assert json.dumps(shards.codec.to_json()) == json.dumps(codec.to_json())
+    assert json.dumps(to_record(shards.codec)) == json.dumps(to_record(codec))
     assert np.array_equal(codec.layout.unpack(np.concatenate(list(shards))), codec.encode(table))
 
 

@@ -10,13 +10,14 @@ import pytest
 from ray.util.state import list_jobs
 
 import qtd_ray
-from qtd_ray import TrainConfig, storage, write_table
+from qtd_ray import TrainConfig, write_table
 from qtd_ray.cli import main
 from qtd_ray.cluster.quantize import quantize
 from qtd_ray.cluster.resources import Share
 from qtd_ray.cluster.train import train
 from qtd_ray.cluster.train_group import Group
 from qtd_ray.cluster.watch import Watcher
+from qtd_ray.io import storage
 
 # isort: split
 import mlflow

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qtd_ray.codec.config import PLACEHOLDER, CodecConfig
 from qtd_ray.report import compare
 from qtd_ray.report.axes import Axis
-from qtd_ray.table.config import PLACEHOLDER, CodecConfig
 
 ROWS = 600
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from qtd_ray.io import write_table
 from qtd_ray.report import compare, fidelity, inputs, score
-from qtd_ray.table.files import write_table
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import qtd_ray
-from qtd_ray.table.shards import MANIFEST, Shards, write_shards
+from qtd_ray.formats.shards import MANIFEST, Shards, write_shards
 
 ROWS = 3000
 TRAINING = qtd_ray.TrainConfig(seed=0, max_steps=1500, batch_size=512)

@@ -9,8 +9,9 @@ from roundtrips import distance
 from stored.make import TRAINING, table
 
 import qtd_ray
+from qtd_ray.formats.codec import to_record
+from qtd_ray.formats.shards import Shards
 from qtd_ray.model import build
-from qtd_ray.table.shards import Shards
 from qtd_ray.training import Corpus, TrainState, train
 
 
@@ -47,7 +48,7 @@ def test_the_model_still_gives_its_law(model, sampler):
 
 def test_the_shards_hold_the_rows(folder, model):
     shards = Shards.open(str(folder / "shards"))
-    assert shards.codec.to_json() == model.codec.to_json()
+    assert to_record(shards.codec) == to_record(model.codec)
     assert np.array_equal(shards.codec.layout.unpack(np.concatenate(list(shards))), shards.codec.encode(table()))
 
 

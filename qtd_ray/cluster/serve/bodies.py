@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
 from qtd_ray.diffusion import SAMPLERS, SampleConfig
-from qtd_ray.table.files import parse_table, read_table
+from qtd_ray.io import parse_table, read_table
 
 Format = Literal["json", "jsonl", "csv", "arrow"]
 Rows = SkipValidation[list[dict[str, Any]]]

@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 from qtd_ray.cluster.serve.batcher import Batcher
 from qtd_ray.cluster.serve.config import Limits
 from qtd_ray.cluster.serve.plans import Plan
-from qtd_ray.table.files import stream_bytes
+from qtd_ray.io import stream_bytes
 
 MEDIA_TYPES = {
     "json": "application/json",

@@ -8,7 +8,7 @@ import httpx
 import pyarrow as pa
 import pytest
 
-from qtd_ray.table.files import parse_table
+from qtd_ray.io import parse_table
 
 
 def rows_of(reply):

@@ -1,0 +1,141 @@
+"""Single values as people and JSON write them, to and from a column's own terms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from math import ceil, floor, isinf, isnan
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qtd_ray.codec import arrays
+from qtd_ray.codec.numbers.digits import shortest
+
+_BOOLEANS = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
+_MICROSECOND = timedelta(microseconds=1)
+_UNREADABLE = (ValueError, TypeError, KeyError, ArithmeticError, AttributeError)
+
+
+def to_array(values: Sequence[Any], name: str, kind: pa.DataType) -> pa.Array:
+    """Given values, which may be strings or None, in the column's type."""
+    if arrays.is_text(kind):
+        return arrays.from_texts([None if value is None else str(value) for value in values], kind)
+    if arrays.is_list(kind):
+        lists = [None if value is None else to_array(value, name, kind.value_type) for value in values]
+        try:
+            return pa.array(lists, kind)
+        except pa.ArrowException as error:
+            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
+    if pa.types.is_null(kind):
+        return (
+            to_array(values, name, pa.string()) if any(value is not None for value in values) else pa.nulls(len(values))
+        )
+    numbers = [0 if value is None else _number(value, name, kind) for value in values]
+    valid = np.array([value is not None for value in values], bool)
+    if arrays.is_wide(kind):
+        try:
+            return arrays.from_texts([None if value is None else str(value).strip() for value in values], kind)
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
+    if arrays.is_real(kind):
+        return arrays.from_numbers(np.array(numbers, np.float64), kind, valid)
+    least, most = whole_range(kind)
+    for value, number in zip(values, numbers, strict=True):
+        if not least <= number <= most or number != int(number):
+            raise ValueError(f"column {name!r} holds {kind}, and {value!r} is not one")
+    return arrays.from_numbers(np.array([int(n) % 2**64 for n in numbers], np.uint64).view(np.int64), kind, valid)
+
+
+def to_bounds(low: Any, high: Any, name: str, kind: pa.DataType) -> tuple[Any, Any]:
+    """The ends of a closed range, either of which may be None, as numbers of `to_numbers`."""
+    least, most = (-np.inf, np.inf) if arrays.is_real(kind) else (-(2**63), 2**63 - 1)
+    low = least if low is None else min(max(_number(low, name, kind), least), most)
+    high = most if high is None else min(max(_upper_end(high, name, kind), least), most)
+    if low > high:
+        raise ValueError(f"column {name!r} has no value in the given range, which ends before it starts")
+    if kind in (pa.float32(), pa.float16()):
+        return _held(low, kind, np.inf), _held(high, kind, -np.inf)
+    return (float(low), float(high)) if arrays.is_real(kind) else (ceil(low), floor(high))
+
+
+def _upper_end(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
+    """Among timestamps, a range that ends on a date includes the whole of that day."""
+    if pa.types.is_timestamp(kind):
+        with suppress(ValueError, OverflowError):
+            return _number(date.fromisoformat(str(value).strip()) + timedelta(days=1), name, kind) - 1
+    return _number(value, name, kind)
+
+
+def _held(bound: Any, kind: pa.DataType, inwards: float) -> float:
+    """The nearest value inside a bound that a narrow float holds, so that rounding to the type cannot cross it."""
+    most = float(np.finfo(dtype := f"f{kind.byte_width}").max)
+    near = np.array([min(max(bound, -most), most)], dtype)
+    if bound != shortest(near)[0] and (float(near[0]) < bound if inwards > 0 else float(near[0]) > bound):
+        near = np.nextafter(near, near.dtype.type(np.sign(inwards) * most))
+    return float(shortest(near)[0])
+
+
+def to_json(array: pa.Array) -> list[Any]:
+    """Values as JSON has them; what it has no type for, as text that `to_array` reads back."""
+    kind = array.type
+    if pa.types.is_floating(kind):
+        return arrays.to_numbers(array).tolist()
+    if pa.types.is_duration(kind):
+        return [ticks / arrays.ticks_per_second(kind) for ticks in arrays.to_numbers(array).tolist()]
+    return (array.cast(pa.string()) if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) else array).to_pylist()
+
+
+def whole_range(kind: pa.DataType) -> tuple[int, int]:
+    if pa.types.is_decimal(kind):
+        return 1 - 10**kind.precision, 10**kind.precision - 1
+    if pa.types.is_unsigned_integer(kind) or pa.types.is_boolean(kind):
+        return 0, 2**kind.bit_width - 1
+    return -(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1
+
+
+def _number(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
+    """The value in the unit of `to_numbers`, exactly."""
+    try:
+        if pa.types.is_boolean(kind):
+            return _BOOLEANS[str(value).strip().lower()]
+        if arrays.is_moment(kind):
+            return _seconds_since_1970(value, kind) * arrays.ticks_per_day(kind) / 86_400
+        if pa.types.is_temporal(kind):
+            return _seconds(value, kind) * arrays.ticks_per_second(kind)
+        rough = float(str(value))
+        if isnan(rough):
+            raise ValueError
+        if arrays.is_real(kind) or isinf(rough) or rough == 0:
+            return rough
+        return Fraction(Decimal(str(value))) * Fraction(10) ** (kind.scale if pa.types.is_decimal(kind) else 0)
+    except _UNREADABLE:
+        like = "; write it like 2021-03-04 or 2021-03-04T09:30" if arrays.is_moment(kind) else ""
+        raise ValueError(f"column {name!r} holds {kind}, and {value!r} is not one{like}") from None
+
+
+def _seconds_since_1970(value: date | str | np.datetime64, kind: pa.DataType) -> Fraction:
+    """A moment without an offset is local to the column's zone."""
+    text, zone = str(value).strip(), getattr(kind, "tz", None)
+    moment = datetime.fromisoformat(text)
+    digits = re.search(r"\.\d+", text)  # A datetime would drop the nanoseconds.
+    whole = (
+        moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    ).total_seconds()
+    if zone and not moment.tzinfo:
+        local = arrays.from_numbers(np.array([whole]), pa.timestamp("s"))
+        whole = arrays.to_numbers(pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest"))[0]
+    return int(whole) + Fraction(digits[0] if digits else 0)
+
+
+def _seconds(value: time | timedelta | str | float, kind: pa.DataType) -> Fraction:
+    """A time of day, or a duration, which may be written as its seconds."""
+    if pa.types.is_time(kind):
+        value = datetime.combine(date.min, time.fromisoformat(str(value).strip())) - datetime.min
+    return Fraction(value // _MICROSECOND, 10**6) if isinstance(value, timedelta) else Fraction(str(float(str(value))))

@@ -1,0 +1,133 @@
+"""Value counts in bounded memory, which merge to the same result however the rows were split.
+
+Counts are exact up to a cap on distinct values. Beyond it, Misra–Gries keeps every frequent value as a candidate, and
+a count sketch says how frequent each is. The candidates' own counts depend on the split; the sketch, a sum, does not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from qtd_ray.codec.arrays import take, view
+
+Values = Any
+"""A NumPy array of numbers, or an Arrow array of large strings without nulls."""
+Counts = NDArray[np.int64]
+
+_DEPTH = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How often each value occurs.
+
+    Attributes:
+        values: The distinct values; numbers are sorted.
+        counts: Their rows: exact, or else lower bounds that are short by at most rows / cap.
+        rows: How many values were counted.
+        cap: The most distinct values to hold.
+        sketch: (depth, cap / 4) signed sums by hash, once there were more distinct values than that.
+    """
+
+    values: Values
+    counts: Counts
+    rows: int
+    cap: int
+    sketch: Counts | None = None
+
+    @classmethod
+    def of(cls, values: Values, cap: int) -> Tally:
+        return cls(*count(values), len(values), cap).bounded()
+
+    @property
+    def exact(self) -> bool:
+        return self.sketch is None
+
+    def merge(self, other: Tally) -> Tally:
+        join = np.concatenate if isinstance(self.values, np.ndarray) else pa.concat_arrays
+        values, counts = count(join([self.values, other.values]), np.concatenate([self.counts, other.counts]))
+        sketch = None if self.exact and other.exact else self._sketched() + other._sketched()
+        return Tally(values, counts, self.rows + other.rows, self.cap, sketch).bounded()
+
+    def bounded(self) -> Tally:
+        """The same tally within its cap."""
+        if len(self.counts) <= self.cap:
+            return self
+        counts = self.counts - np.sort(self.counts)[-self.cap - 1]
+        kept = np.flatnonzero(counts > 0)
+        return Tally(select(self.values, kept), counts[kept], self.rows, self.cap, self._sketched())
+
+    def known(self) -> tuple[Values, Counts]:
+        """Every value and its count; beyond the cap, those in at least 64 / cap of the rows, with close estimates."""
+        if self.sketch is None:
+            return self.values, self.counts
+        least = 64 * self.rows / self.cap
+        candidates = select(self.values, np.flatnonzero(self.counts >= least / 4))
+        slots = zip(self.sketch, self._slots(candidates), strict=True)
+        counts = np.median([row[slot] * sign for row, (slot, sign) in slots], axis=0).astype(np.int64)
+        frequent = np.flatnonzero(counts >= least)
+        return select(candidates, frequent), counts[frequent]
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether hardly any row shares its value with another."""
+        squares = np.square(self.counts if self.sketch is None else self.sketch, dtype=float).sum(axis=-1).mean()
+        return bool(squares <= self.rows * (1.01 if self.exact else 1.05))
+
+    def _sketched(self) -> Counts:
+        if self.sketch is not None:
+            return self.sketch
+        rows = [np.bincount(slot, sign * self.counts, self.cap // 4) for slot, sign in self._slots(self.values)]
+        return np.array(rows).astype(np.int64)
+
+    def _slots(self, values: Values) -> list[tuple[Counts, Counts]]:
+        slots, hashed = [], hashes(values)
+        for _ in range(_DEPTH):
+            hashed = _mix(hashed)
+            signed = hashed.view(np.int64)
+            slots.append((signed & (self.cap // 4 - 1), signed >> 63 | 1))
+        return slots
+
+
+def count(values: Values, weights: Counts | None = None) -> tuple[Values, Counts]:
+    """The distinct values, and the total weight of each."""
+    if not isinstance(values, np.ndarray):
+        coded = values.dictionary_encode()
+        return coded.dictionary, np.bincount(view(coded.indices, np.int32), weights).astype(np.int64)
+    if weights is None or not len(values):
+        return np.unique(values, return_counts=True)
+    order = np.argsort(values, kind="stable")  # Linear on sorted runs, which is what a merge has.
+    values = values[order]
+    starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+    return values[starts], np.add.reduceat(weights[order], starts)
+
+
+def select(values: Values, indices: NDArray[np.intp]) -> Values:
+    return values[indices] if isinstance(values, np.ndarray) else take(values, indices)
+
+
+def hashes(values: Values) -> NDArray[np.uint64]:
+    """64 well-mixed bits per value, the same in every process."""
+    if isinstance(values, np.ndarray):
+        return _mix(values.view(np.uint64))
+    offsets = np.frombuffer(values.buffers()[1], np.int64)[values.offset : values.offset + len(values) + 1]
+    text = np.frombuffer(values.buffers()[2] or b"", np.uint8)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    hashed, longer = lengths.astype(np.uint64), np.arange(len(values))
+    for position in range(min(lengths.max(initial=0), 256)):  # FNV-1a; a long text is known by its start and length.
+        longer = longer[lengths[longer] > position]
+        hashed[longer] = (hashed[longer] ^ text[starts[longer] + position]) * np.uint64(0x100000001B3)
+    return _mix(hashed)
+
+
+def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)

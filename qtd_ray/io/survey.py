@@ -1,0 +1,109 @@
+"""What a column of text holds, from all of its rows, in memory that does not grow with them.
+
+Every value has one *form*, such as "integer" or "dmy". A column's survey counts its forms and keeps an example of
+each. The type follows from those counts, so it does not depend on how the rows were split into files or batches.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qtd_ray.io import dates, numbers
+from qtd_ray.io.parsing import MISSING
+
+BOOLEANS = {"true or false": "(?i:true|false)", "yes or no": "(?i:yes|no)"}
+_LETTERS = {"t": "[Tt]", "f": "[Ff]", "y": "[Yy]", "n": "[Nn]"}
+_ITEM = r" *(?:-?\d+\.?\d*(?:[eE][-+]?\d+)?|null|NaN|-?Infinity) *"
+_FORMS = {
+    **numbers.FORMS,
+    **dates.FORMS,
+    **BOOLEANS,
+    **_LETTERS,
+    "time": r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d",
+    "dated": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.+",
+    "vector": rf"\[{_ITEM}(?:,{_ITEM})*\]",
+    "amount": numbers.ADORNED,
+    "quantity": r"-?\d[\d.,]* [A-Za-zµ°][A-Za-z/²³]{0,3}",
+    "missing": "(?i:" + "|".join(rf"\Q{word}\E" for word in MISSING) + ")",
+}
+NUMBERS = numbers.FORMS.keys() - {"code"}
+_ANY_FORM = "^(?:" + "|".join(_FORMS.values()) + ")$"
+
+
+@dataclass
+class Survey:
+    """What has been seen of one column.
+
+    Attributes:
+        name: The column's name.
+        quoted: Whether the format marks these values as strings, as JSON does. Then only dates are looked for.
+        counts: Rows by form.
+        examples: For each form, a value and the file that it is in.
+        extremes: The least and the greatest of the integers, or zero.
+        fractional: Whether some number is not whole, or too great to tell.
+        digits: See `dates.clock_of`.
+        zones: See `dates.clock_of`.
+        lengths: The least and the greatest length of the vectors.
+    """
+
+    name: str
+    quoted: bool = False
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
+    extremes: tuple[int, int] = (0, 0)
+    fractional: bool = False
+    digits: int = -1
+    zones: set[str] = field(default_factory=set)
+    lengths: set[int] = field(default_factory=set)
+
+    def add(self, values: pa.Array, counts: pa.Array, file: str) -> None:
+        """Take in a batch, as its distinct values and how many rows hold each."""
+        rest = pa.record_batch({"value": values, "count": counts}).drop_null()
+        for form, pattern in _FORMS.items():
+            if form == "code" and len(rest):
+                # Past the usual numbers, one pass sets plain text aside, which would be tried against every form.
+                rest = self._sift("text", rest, pc.invert(pc.match_substring_regex(rest["value"], _ANY_FORM)), file)
+            if not len(rest):
+                return
+            rest = self._sift(form, rest, pc.match_substring_regex(rest["value"], f"^(?:{pattern})$"), file)
+
+    def _sift(self, form: str, rest: pa.RecordBatch, found: pa.BooleanArray, file: str) -> pa.RecordBatch:
+        """Count the values found to have a form, and return the others."""
+        if not found.true_count:
+            return rest
+        values, counts = (rest.filter(found) if found.false_count else rest).columns
+        self.counts[form] += pc.sum(counts).as_py()
+        self.examples.setdefault(form, (values[0].as_py()[:60], file))
+        self._measure(form, values)
+        return rest.filter(pc.invert(found)) if found.false_count else rest[:0]
+
+    def _measure(self, form: str, values: pa.Array) -> None:
+        if form in ("integer", "long"):
+            exact = pa.int64() if form == "integer" else pa.decimal128(38, 0)
+            low, high = pc.min_max(numbers.parse_numbers(values, exact, ".")).as_py().values()
+            self.extremes = (min(self.extremes[0], int(low)), max(self.extremes[1], int(high)))
+        elif form in ("exponent", "point", "point or thousands") and not self.fractional:
+            parsed = numbers.parse_numbers(values, pa.float64(), ".")
+            self.fractional = pc.any(pc.not_equal(parsed, pc.floor(parsed))).as_py()
+            self.fractional |= pc.max(pc.abs(parsed)).as_py() > 2**53
+        elif form in dates.FORMS:
+            digits, zones = dates.clock_of(values)
+            self.digits, self.zones = max(self.digits, digits), self.zones | zones
+        elif form == "vector":
+            self.lengths.update(count + 1 for count in pc.min_max(pc.count_substring(values, ",")).as_py().values())
+            self.lengths = {min(self.lengths), max(self.lengths)}
+
+    @property
+    def forms(self) -> set[str]:
+        """The forms seen, leaving out the words for a missing value."""
+        return self.counts.keys() - {"missing"}
+
+    def show(self, forms: Collection[str]) -> str:
+        """An example of one of these forms, and where it is."""
+        value, file = next(example for form, example in self.examples.items() if form in forms)
+        return f"{value!r} in {file}" if file else repr(value)

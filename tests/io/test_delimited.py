@@ -1,0 +1,124 @@
+"""Text files as people save them."""
+
+import gzip
+
+import pyarrow as pa
+import pytest
+
+from qtd_ray.io import ReadOptions, open_source, read_table
+
+CLEAN = 'id,name,price\n1,Zoë,1.5\n2,"Lee, Ann",\n3,"say ""hi""",20.25\n'
+TABLE = pa.table({"id": [1, 2, 3], "name": ["Zoë", "Lee, Ann", 'say "hi"'], "price": [1.5, None, 20.25]})
+EUROPEAN = 'id;name;price\n1;Zoë;1,5\n2;Lee, Ann;\n3;"say ""hi""";20,25\n'
+SAVED = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": EUROPEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "tabs": EUROPEAN.replace(";", "\t"),
+    "title": "Prices, by name\n\n" + CLEAN,
+    "title and semicolons": "Prices\n" + EUROPEAN,
+    "padded title": "Prices,,\n,,\n" + CLEAN,
+    "details": "Exported,2021-03-04\nBy,Ann\n\n" + CLEAN,
+    "remarks": "# Prices\n# by, name, 2021\n" + CLEAN,
+    "backslashes": CLEAN.replace('""hi""', r"\"hi\""),
+    "empty rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + ",,\n\n",
+    "spaces": 'id, name , price\n1,  Zoë , 1.5\n2, "Lee, Ann", \n3, "say ""hi""", 20.25\n',
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "trailing delimiter below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "all quoted": '"id","name","price"\n"1","Zoë","1.5"\n"2","Lee, Ann",""\n"3","say ""hi""","20.25"\n',
+    "split accents": CLEAN.replace("ë", "e\u0308"),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="t.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_each_way_of_saving_gives_the_same_table(saved, way):
+    assert read_table(saved(SAVED[way])) == TABLE
+
+
+def test_decimal_commas_everywhere_are_not_delimiters(saved):
+    assert read_table(saved("a, kg;b, m\n1,5;2,5\n")).to_pydict() == {"a, kg": [1.5], "b, m": [2.5]}
+    assert read_table(saved("a;b\n1,5;2,5\n3,5;4,5\n")).to_pydict() == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
+
+
+def test_compression_and_other_extensions(saved):
+    assert read_table(saved(gzip.compress(CLEAN.encode()), "t.CSV.gz")) == read_table(saved(CLEAN, "t.txt")) == TABLE
+
+
+def test_quoted_line_breaks_and_comment_marks_are_text(saved):
+    assert read_table(saved('a,b\n"x\ny",1\n#z,2\n\'q,3\n'))["a"].to_pylist() == ["x\ny", "#z", "'q"]
+
+
+def test_cells_separated_by_spaces_need_the_option(saved):
+    path = saved("a    b c\n1.5  2 3\n")
+    assert "--delimiter ' '" in open_source(path).notices[0]
+    assert read_table(path, ReadOptions(delimiter=" ")).to_pydict() == {"a": [1.5], "b": [2], "c": [3]}
+
+
+def test_one_column(saved):
+    assert read_table(saved("tag\na|b\nc\nd\n")).to_pydict() == {"tag": ["a|b", "c", "d"]}
+
+
+def test_what_was_skipped_or_swallowed_is_said(saved):
+    assert "skipped 1 row" in open_source(saved(SAVED["title"])).notices[0]
+    assert "stray quote" in open_source(saved('a,b,c\n1,2,x\n1,2,"y\n3,4,z\n5,6,z\n')).notices[0]
+    assert open_source(saved(CLEAN)).notices == ()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(saved, encoding):
+    path = saved(CLEAN.encode(encoding))
+    with pytest.raises(ValueError, match=r"t\.csv is not UTF-8.*--encoding"):
+        read_table(path)
+    assert read_table(path, ReadOptions(encoding=encoding)) == TABLE
+
+
+def test_a_late_byte_that_is_not_utf8(saved):
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(saved(b"a,b\n" + b"1,x\n" * 300_000 + b"1,\xe9\n"))
+
+
+def test_a_missing_header_is_not_made_from_the_first_row(saved):
+    path = saved("39,Clerk,2.5\n50,Cook,3.5\n")
+    with pytest.raises(ValueError, match=r"looks like data.*--header-row"):
+        read_table(path)
+    assert read_table(path, ReadOptions(header_row=0))["x0"].to_pylist() == [39, 50]
+    assert read_table(path, ReadOptions(header_row=1))["39"].to_pylist() == [50]
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "country,2019,2020"])
+def test_numbers_that_do_name_columns(saved, header):
+    assert read_table(saved(header + "\n7,8,9\n")).column_names == header.split(",")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,a\n1,2\n", "duplicate column name 'a'"),
+        ("a,,c\nx,y,z\n", "column 2 has an empty name"),
+        (",a\n0,x\n", "index=False"),
+        ("a,b\n1,2\n1,2,3\n4,5\n", "the row '1,2,3' has 3"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
+        ("price\n1,5\n2,5\n", "--delimiter"),
+        ("name,n\nAnn,1\nBob,2\nTotal,3\n", "last row is a total"),
+    ],
+)
+def test_faults_are_named(saved, content, message):
+    with pytest.raises(ValueError, match=rf"^t\.csv: .*{message}"):
+        read_table(saved(content))
+
+
+def test_a_header_alone_is_a_table_with_no_rows(saved):
+    assert read_table(saved("a,b\n")).shape == (0, 2)
