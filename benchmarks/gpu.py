@@ -20,7 +20,7 @@ sys.path.insert(0, str(ROOT))  # so that a bare checkout will do
 import qtd_ray  # noqa: E402
 from qtd_ray.bits import Evidence  # noqa: E402
 
-TESTS = "discrete", "gaussian", "test_conditions.py", "test_synthesizer.py", "test_training.py"
+TESTS = "models", "test_conditions.py", "test_synthesizer.py", "test_training.py"
 TEST_SECONDS = 300
 LEVELS = 64, 9, 64, 16, 16, 7, 15, 6, 5, 2, 64, 64, 64, 42, 2
 
@@ -55,7 +55,9 @@ def timings(device: str, seconds: float) -> dict[str, float]:
     nothing, generator = Evidence.none(model.codec.layout, rows), torch.Generator(device)
     for name in "exact", "fast":
         config = qtd_ray.SampleConfig(name)
-        on_device = per_second(rows, lambda c=config: model.diffusion.sample(nothing, c, generator).cells[0].tolist())
+        on_device = per_second(
+            rows, lambda c=config: model.prepared(rows).sample(nothing, c, generator).cells[0].tolist()
+        )
         rates[f"`{name}`, on the device"] = on_device
         rates[f"`{name}`, as a table"] = per_second(rows, lambda name=name: model.sample(rows, sampler=name))
     return rates

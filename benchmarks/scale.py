@@ -30,8 +30,7 @@ from qtd_ray import Request, SampleConfig, Synthesizer, TrainConfig
 from qtd_ray.cluster.generate import generate
 from qtd_ray.cluster.quantize import quantize
 from qtd_ray.cluster.runtime import connect
-from qtd_ray.cluster.train import train
-from qtd_ray.cluster.train_group import Group
+from qtd_ray.cluster.train import Group, train
 from qtd_ray.cluster.watch import Advance, Watcher
 
 FILE_ROWS = 1_000_000

@@ -25,7 +25,7 @@ from tables import NAMES, prepare
 
 import qtd_ray
 from qtd_ray.bits import Evidence
-from qtd_ray.networks import compute_dtype
+from qtd_ray.models.layers import compute_dtype
 
 CORES = os.cpu_count() or 1
 ROWS = {"fast": 100_000, "exact": 20_480}
@@ -81,7 +81,7 @@ def sampler_point(folder: Path, sampler: str, steps: int | None = None, tag: str
     """Print and return a sampler's rows per CPU second and its `auc`."""
     model = load(folder)
     nothing, config = Evidence.none(model.codec.layout, 256), qtd_ray.SampleConfig(sampler, steps)
-    calls = model.diffusion.sample(nothing, config, torch.Generator().manual_seed(0)).calls
+    calls = model.prepared(256).sample(nothing, config, torch.Generator().manual_seed(0)).calls
     speed = rate(model, ROWS.get(sampler, 2048), sampler=sampler, steps=steps)
     auc = fidelity.scores(folder, fidelity.samples(folder / "qtd", sampler, steps, tag)).auc
     row(f"`{sampler}`" + (f", {steps} steps" if steps else "") + tag, f"{calls:,.0f}", f"{speed:,.0f}", f"{auc:.3f}")
@@ -94,7 +94,7 @@ def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
     header("sampler", "calls before closing", "rows/s", "`auc`")
     points = {sampler: sampler_point(folder, sampler) for sampler in ("fast", "exact", "paper")}
     points["fast, 8 steps"] = sampler_point(folder, "fast", 8)
-    with patch("qtd_ray.networks._has_bfloat16", lambda _: False):
+    with patch("qtd_ray.models.layers._has_bfloat16", lambda _: False):
         for sampler in "fast", "exact":
             sampler_point(folder, sampler, tag=" in float32")
     for rival in rivals:

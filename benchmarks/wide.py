@@ -29,7 +29,7 @@ def measure(columns: int, as_vector: bool) -> None:
         rows = len(model.sample(blocks * model.block_rows, sampler=sampler))
         rates.append(f"{rows / (time.process_time() - start):,.0f}")
     name, megabytes = f"a vector of {columns}" if as_vector else columns, resource.getrusage(0).ru_maxrss / 1024
-    diffused = model.diffusion.runs.coarse.layout.bits
+    diffused = model.model.coarsening.coarse.layout.bits
     row(name, diffused, f"{1000 * reports[-1].seconds / STEPS:.0f}", *rates, f"{megabytes:,.0f}")
 
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
     from qtd_ray.codec.config import CodecConfig
-    from qtd_ray.diffusion import SampleConfig
     from qtd_ray.io import ReadOptions, read_table, write_table
-    from qtd_ray.model import ModelConfig
+    from qtd_ray.models.base import SampleConfig
+    from qtd_ray.models.config import ModelConfig
     from qtd_ray.report import compare
     from qtd_ray.request import Request
     from qtd_ray.synthesizer import Synthesizer
@@ -41,10 +41,10 @@ __all__ = [
 MLFLOW_SCHEMES = ("models:/", "runs:/")
 
 _HOMES = {
-    "diffusion": ("SampleConfig",),
-    "model": ("ModelConfig",),
+    "models.base": ("SampleConfig",),
+    "models.config": ("ModelConfig",),
     "report": ("compare",),
-    "request": ("Request",),
+    "requests": ("Request",),
     "synthesizer": ("Synthesizer",),
     "codec.config": ("CodecConfig",),
     "io": ("ReadOptions", "read_table", "write_table"),
@@ -91,7 +91,7 @@ def fit(
         on_progress: Called every few seconds while training.
     """
     from qtd_ray.codec.config import CodecConfig
-    from qtd_ray.model import ModelConfig
+    from qtd_ray.models.config import ModelConfig
     from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.training import TrainConfig
 

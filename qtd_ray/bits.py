@@ -1,4 +1,4 @@
-"""Where tables and diffusions meet: a row is one cell per field, and each cell has a bit code.
+"""Where tables and models meet: a row is one cell per field, and each cell has a bit code.
 
 Shapes use B for rows, F for fields, K for the cells of one field and D for the bits of one row.
 """
@@ -27,11 +27,13 @@ class Field:
         prior: (K,) how often each cell occurs. Positive, and sums to one.
         ordered: How many of the leading cells lie along a line, in order. The rest, such as null, do not.
         gray: Whether neighbouring cells differ in one bit. If not, codes are plain binary: the paper's vBin.
+        context: Whether the field is always given. A model reads it, and never draws it or pays a loss for it.
     """
 
     prior: NDArray[np.float64]
     ordered: int = 0
     gray: bool = True
+    context: bool = False
 
     @property
     def size(self) -> int:
@@ -74,6 +76,11 @@ class BitLayout:
         """Which bits of a row belong to each field."""
         stops = np.cumsum([each.width for each in self.fields]).tolist()
         return tuple(slice(stop - each.width, stop) for each, stop in zip(self.fields, stops, strict=True))
+
+    @cached_property
+    def is_context(self) -> NDArray[np.bool_]:
+        """(F,) which fields are context."""
+        return np.array([each.context for each in self.fields])
 
     @property
     def bits(self) -> int:
@@ -123,6 +130,21 @@ class Evidence:
     def none(cls, layout: BitLayout, rows: int) -> Evidence:
         """Nothing is known about any of ``rows`` rows."""
         return cls(np.full((rows, len(layout.fields)), FREE, np.int32))
+
+    @classmethod
+    def of_context(cls, layout: BitLayout, cells: Cells) -> Evidence:
+        """Only the context fields of (B, F) ``cells`` are known."""
+        return cls(np.where(layout.is_context, cells, np.int32(FREE)))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing is known about any row."""
+        return not self.weights and bool((self.cells == FREE).all())
+
+    def check_context(self, layout: BitLayout) -> None:
+        """Refuse rows that leave a context field open, since no model has learnt to draw it."""
+        if (self.cells[:, layout.is_context] == FREE).any():
+            raise ValueError("a context field is never drawn, so every row must give it")
 
     @classmethod
     def concatenate(cls, parts: Sequence[Evidence]) -> Evidence:

@@ -1,12 +1,12 @@
-"""A codec and a diffusion together: a table in, new rows out."""
+"""A codec and a model of its cells, together: a table in, new rows out."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,22 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Evidence
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.diffusion import Diffusion, SampleConfig, generators
-from qtd_ray.formats import model as bundle
-from qtd_ray.io import ReadOptions, open_source, read_table
-from qtd_ray.model import ModelConfig, build
-from qtd_ray.request import Request
+from qtd_ray.formats import model as model_file
+from qtd_ray.io import ReadOptions, open_source, read_table, storage
+from qtd_ray.models.base import Model, PreparedModel, SampleConfig
+from qtd_ray.models.config import ModelConfig, build
+from qtd_ray.models.layers import compute_dtype
+from qtd_ray.models.randomness import generators
+from qtd_ray.requests import (
+    AnyRequest,
+    Block,
+    DrawBlock,
+    ImputeRequest,
+    LikelihoodRequest,
+    Request,
+    ScoreBlock,
+    passes,
+)
 from qtd_ray.training import Corpus, Progress, TrainConfig, train
 
 
@@ -40,8 +51,9 @@ class Synthesizer:
     """A trained model of one table."""
 
     codec: TableCodec
-    diffusion: Diffusion
+    model: Model
     config: ModelConfig
+    _prepared: dict[torch.dtype, PreparedModel] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"Synthesizer({len(self.codec.schema)} columns, {self.codec.layout.bits} bits, {self.config})"
@@ -60,7 +72,7 @@ class Synthesizer:
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Synthesizer:
         """Learn a table in this process. `qtd_ray.fit` is the short form."""
-        codec, model, training = codec or CodecConfig(), model or ModelConfig(), training or TrainConfig()
+        codec, config, training = codec or CodecConfig(), model or ModelConfig(), training or TrainConfig()
         device = choose_device(device)
         source = open_source(data, read or ReadOptions())
         table_codec = TableCodec.fit(source.schema, source, codec)
@@ -69,28 +81,38 @@ class Synthesizer:
         layout = table_codec.layout
         shards = [layout.pack(table_codec.encode(part)) for part in source]
         corpus = Corpus(layout, shards, [len(shard) for shard in shards])
-        model = model.sized(layout, corpus.rows, training.time_budget, device)
-        diffusion = build(layout, model, training.seed).to(device)
-        for progress in train(diffusion, corpus, training):
+        config = config.sized(layout, corpus.rows, training.time_budget, device)
+        network = build(layout, config, training.seed).to(device)
+        for progress in train(network, corpus, training):
             if on_progress:
                 on_progress(progress)
-        return cls(table_codec, diffusion, model)
+        return cls(table_codec, network, config)
 
     @classmethod
     def load(cls, location: str | os.PathLike[str], device: torch.device | str | None = None) -> Synthesizer:
         """Open a model file, on a GPU if there is one."""
-        codec, diffusion, config = bundle.read(location)
-        return cls(codec, diffusion.to(choose_device(device)), config)
+        return cls.from_bytes(storage.read_bytes(location), location, device)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, where: object, device: torch.device | str | None = None) -> Synthesizer:
+        """Open the content of a model file. ``where`` names it in a refusal."""
+        codec, model, config = model_file.from_bytes(content, where)
+        return cls(codec, model.to(choose_device(device)), config)
 
     def save(self, location: str | os.PathLike[str]) -> None:
         """Write the model as one file, to a path or an object-store URI."""
-        bundle.write(location, self.codec, self.diffusion, self.config)
+        with storage.replacing(location) as file:
+            file.write(self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        return model_file.to_bytes(self.codec, self.model, self.config)
 
     @cached_property
     def block_rows(self) -> int:
         """Rows are drawn in blocks of this many, each seeded by the seed and its first row. It is a power of two."""
-        most, most_cells = (2048, 1 << 24) if self.diffusion.device.type == "cpu" else (1 << 17, 1 << 27)
-        cells = sum(field.size for field in self.codec.layout.fields)
+        most, most_cells = (2048, 1 << 24) if self.model.device.type == "cpu" else (1 << 17, 1 << 27)
+        cells = sum(each.size for each in self.codec.layout.fields)
         return min(most, 1 << max(6, (most_cells // cells).bit_length() - 1))
 
     def sample(
@@ -116,7 +138,7 @@ class Synthesizer:
             given = read_table(given, like=self.codec.schema)
         if rows is None:
             rows = len(given) if isinstance(given, pa.Table) else self.codec.rows
-        return pa.concat_tables(self.stream(Request(rows, given, seed, SampleConfig(sampler, steps, tolerance))))
+        return self._whole(Request(rows, given, seed, SampleConfig(sampler, steps, tolerance)))
 
     def impute(
         self,
@@ -139,55 +161,11 @@ class Synthesizer:
         """
         config = SampleConfig(sampler, steps)
         request = self.imputation(data, columns=columns, draws=draws, best_of=best_of, seed=seed, config=config)
-        return self.generate([request])[0]
+        return self._whole(request)
 
-    def imputation(self, data: Any, *, columns: Sequence[str] | None = None, **settings: Any) -> Request:
-        """The request that `impute` makes, for `stream` or `generate`. ``settings`` are further fields of it."""
-        return Request.to_fill(read_table(data, like=self.codec.schema), columns, self.codec.schema, **settings)
-
-    def stream(self, request: Request) -> Iterator[pa.Table]:
-        """The rows of ``request`` a block at a time, so that memory does not grow with their number."""
-        for block in request.split(self.block_rows):
-            draws = [table for copies in block.repeats(self.block_rows) for table in self._draw(copies)]
-            yield self.codec.best_guess(draws, block.fill or ())
-
-    def generate(self, requests: Sequence[Request]) -> list[pa.Table]:
-        """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions.
-
-        A seeded one gets its own, since rounding can depend on the shape of a batch.
-        """
-        answers: dict[int, pa.Table] = {}
-        shared: dict[SampleConfig, list[int]] = {}
-        for i, request in enumerate(requests):
-            if request.seed is None and request.rows <= self.block_rows and request.draws == request.best_of == 1:
-                shared.setdefault(request.config, []).append(i)
-            else:
-                answers[i] = pa.concat_tables(self.stream(request), promote_options="permissive")
-        for group in shared.values():
-            answers.update(zip(group, self._draw([requests[i] for i in group]), strict=True))
-        return [answers[i] for i in range(len(requests))]
-
-    def _draw(self, requests: Sequence[Request]) -> list[pa.Table]:
-        """One pass of the sampler, with the seed and settings of the first request: the only sampling path."""
-        rng, generator = self._generators(requests[0].seed, requests[0].first_row)
-        givens = [
-            self.codec.condition({} if each.given is None else each.given, each.rows)
-            if each.fill is None
-            else self.codec.gaps(each.given, each.fill)
-            for each in requests
-        ]
-        evidence = Evidence.concatenate([given.evidence for given in givens])
-        cells = evidence.cells
-        if len(evidence):
-            cells = self.diffusion.sample(evidence, requests[0].config, generator).cells.int().cpu().numpy()
-        parts = np.split(cells, np.cumsum([each.rows for each in requests])[:-1])
-        return [
-            each.answer(self.codec.decode(part, rng, each.first_row, given))
-            for part, each, given in zip(parts, requests, givens, strict=True)
-        ]
-
-    def _generators(self, seed: int | None, first_row: int) -> tuple[np.random.Generator, torch.Generator]:
-        return generators(None if seed is None else [first_row, seed], self.diffusion.device)
+    def imputation(self, data: Any, **settings: Any) -> ImputeRequest:
+        """The request that `impute` makes, for `stream` or `generate`. ``settings`` go to `ImputeRequest.of`."""
+        return ImputeRequest.of(read_table(data, like=self.codec.schema), self.codec.schema, **settings)
 
     def likelihood(self, data: Any, *, draws: int = 8, seed: int | None = None, first_row: int = 0) -> pa.Table:
         """For each row, ``nll_bound``: an upper bound on −ln q(row) in nats; and ``nll_error``: its standard error.
@@ -196,26 +174,83 @@ class Synthesizer:
             draws: Independent estimates to average. The error falls with the square root of their number.
             first_row: Where ``data`` stands in a larger table, as in a `Request`.
         """
-        if draws < 2:
-            raise ValueError(f"draws must be at least 2 to estimate the error, not {draws}")
-        table = read_table(data, like=self.codec.schema)
-        cells, extra = self.codec.locate(table)
-        estimates = np.empty((len(table), draws))
-        for start in range(0, len(table), self.block_rows):
-            block = torch.from_numpy(cells[start : start + self.block_rows]).to(self.diffusion.device)
-            generator = self._generators(seed, first_row + start)[1]
-            estimates[start : start + len(block)] = self.diffusion.nll_bound(block, draws, generator).cpu().numpy()
-        return pa.table({"nll_bound": estimates.mean(1) + extra, "nll_error": estimates.std(1, ddof=1) / draws**0.5})
-
-    def scored(self, request: Request, draws: int = 8) -> Iterator[pa.Table]:
-        """The table ``request.given`` with the columns of `likelihood` added, a block at a time."""
-        for block in request.split(self.block_rows):
-            table: pa.Table = block.given
-            scores = self.likelihood(table, draws=draws, seed=block.seed, first_row=block.first_row)
-            if taken := set(scores.column_names) & set(table.column_names):
-                raise ValueError(f"the table already has a column {min(taken)!r}, which the scores need; rename it")
-            yield pa.table(table.columns + scores.columns, table.column_names + scores.column_names)
+        return self._whole(LikelihoodRequest(read_table(data, like=self.codec.schema), draws, seed, first_row))
 
     def nll_bound(self, data: Any, *, draws: int = 8, seed: int | None = None) -> NDArray[np.float64]:
         """The first column of `likelihood`. The higher it is, the stranger the row."""
         return self.likelihood(data, draws=draws, seed=seed)["nll_bound"].to_numpy()
+
+    def stream(self, request: AnyRequest) -> Iterator[pa.Table]:
+        """The answer to ``request`` a block at a time, so that memory does not grow with its rows."""
+        for block in self.blocks(request):
+            yield from self.compute([block])
+
+    def generate(self, requests: Sequence[AnyRequest]) -> list[pa.Table]:
+        """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions."""
+        by_request = [list(self.blocks(request)) for request in requests]
+        blocks = [block for each in by_request for block in each]
+        answers: dict[Block, pa.Table] = {}
+        for places in passes(blocks, self.block_rows):
+            together = [blocks[i] for i in places]
+            answers.update(zip(together, self.compute(together), strict=True))
+        return [_joined(answers[block] for block in each) for each in by_request]
+
+    def blocks(self, request: AnyRequest) -> Iterator[Block]:
+        """The blocks of ``request``. Making one raises ValueError if its rows or conditions must be refused."""
+        return request.blocks(self.codec, self.block_rows)
+
+    def compute(self, blocks: Sequence[Block]) -> list[pa.Table]:
+        """The answers to one of the groups that `passes` makes. Every use of the model comes through here."""
+        match blocks:
+            case [ScoreBlock() as block]:
+                return [self._score(block)]
+            case [DrawBlock(request=ImputeRequest(best_of=best_of) as request) as block] if best_of > 1:
+                return [self._best_guess(request, block)]
+        return self._draw(cast(Sequence[DrawBlock], blocks))
+
+    def prepared(self, rows: int) -> PreparedModel:
+        """The model, ready for a batch of so many rows. It is prepared once for each precision."""
+        if (dtype := compute_dtype(self.model.device, rows)) not in self._prepared:
+            with torch.no_grad():
+                self._prepared[dtype] = self.model.prepare(dtype)
+        return self._prepared[dtype]
+
+    def _whole(self, request: AnyRequest) -> pa.Table:
+        return _joined(self.stream(request))
+
+    def _draw(self, blocks: Sequence[DrawBlock]) -> list[pa.Table]:
+        """One pass of the sampler, with the seed and settings of the first block."""
+        first = blocks[0].request
+        rng, generator = self._generators(first)
+        evidence = Evidence.concatenate([block.conditions.evidence for block in blocks])
+        cells = evidence.cells
+        if len(evidence):
+            cells = self.prepared(len(evidence)).sample(evidence, first.config, generator).cells.int().cpu().numpy()
+        parts = np.split(cells, np.cumsum([block.request.rows for block in blocks])[:-1])
+        return [
+            block.request.answer(self.codec.decode(part, rng, block.request.first_row, block.conditions))
+            for part, block in zip(parts, blocks, strict=True)
+        ]
+
+    def _best_guess(self, request: ImputeRequest, block: DrawBlock) -> pa.Table:
+        """The block is drawn ``best_of`` times, in passes of up to `block_rows` rows that each have their own seed."""
+        together, seeds = max(1, self.block_rows // max(request.rows, 1)), np.random.default_rng(request.seed)
+        draws = []
+        for start in range(0, request.best_of, together):
+            copy = replace(block, request=replace(request, seed=int(seeds.integers(2**63))))
+            draws += self._draw([copy] * min(together, request.best_of - start))
+        return self.codec.best_guess(draws, request.fill)
+
+    def _score(self, block: ScoreBlock) -> pa.Table:
+        request, estimates = block.request, np.zeros((0, block.request.draws))
+        if request.rows:
+            cells, generator = torch.from_numpy(block.cells).to(self.model.device), self._generators(request)[1]
+            estimates = self.prepared(request.rows).nll_bound(cells, request.draws, generator).cpu().numpy()
+        return request.answer(estimates + block.nats[:, None])
+
+    def _generators(self, request: AnyRequest) -> tuple[np.random.Generator, torch.Generator]:
+        return generators(None if request.seed is None else [request.first_row, request.seed], self.model.device)
+
+
+def _joined(tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")

@@ -7,10 +7,10 @@ import torch
 from scipy.stats import chi2
 
 from qtd_ray.bits import BitLayout, Evidence, Field
-from qtd_ray.diffusion import Draw
-from qtd_ray.discrete.closing import close
-from qtd_ray.discrete.denoiser import Clues
-from qtd_ray.discrete.oracle import Oracle
+from qtd_ray.models.autoregressive.sampler import sample_fields
+from qtd_ray.models.base import Draw
+from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.paper.oracle import Oracle
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,13 @@ class Law:
     def sample(self, sampler, rows, device="cpu", evidence=None, denoiser=None):
         """Run ``sampler`` and close with the exact posterior."""
         oracle, generator = self.oracle(device), torch.Generator(device).manual_seed(0)
-        clues = Clues.of(oracle.cube, evidence or Evidence.none(self.layout, rows))
-        run = sampler(denoiser or oracle, clues, generator)
-        return Draw(close(oracle.reveal(clues.hearing(run.llr)), clues.cells, generator).T, run.calls, run.truncated)
+        evidence = DeviceEvidence.of(oracle.cube, evidence or Evidence.none(self.layout, rows))
+        run = sampler(denoiser or oracle, evidence, generator)
+        return Draw(
+            sample_fields(oracle.conditionals(evidence.with_noisy_bits(run.llr)), evidence.cells, generator).T,
+            run.calls,
+            run.truncated,
+        )
 
     def frequencies(self, cells):
         flat = np.ravel_multi_index(tuple(torch.as_tensor(cells).cpu().numpy().T), self.table.shape)

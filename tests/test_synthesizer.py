@@ -6,6 +6,8 @@ import pytest
 
 import qtd_ray
 from qtd_ray import Request, SampleConfig
+from qtd_ray.bits import FREE
+from qtd_ray.requests import passes
 
 ROWS = 500
 RNG = np.random.default_rng(0)
@@ -70,6 +72,30 @@ def test_requests_with_different_conditions_share_a_call_and_each_gets_its_own_a
     assert seeded == model.sample(5, seed=3)
     assert partial["size"][0].as_py() == 0.125 and not partial["size"].null_count
     assert filled["note"] == gaps["note"] and filled["colour"][1].as_py() == "blue" and not filled["colour"].null_count
+
+
+def test_a_pass_holds_no_more_than_a_block(model):
+    size = model.block_rows
+    asked = [Request(size - 2), Request(1, seed=0), Request(3), Request(2), model.imputation(TABLE[:1], best_of=2)]
+    blocks = [block for request in asked for block in model.blocks(request)]
+    assert passes(blocks, size) == [[0], [1], [2, 3], [4]]
+
+
+def test_a_model_is_prepared_once_and_conditions_are_compiled_once(model, monkeypatch):
+    fresh, calls = qtd_ray.Synthesizer(model.codec, model.model, model.config), []
+    for kind, name in (type(model.model), "prepare"), (type(model.codec), "condition"):
+        original = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *args, f=original: calls.append(f.__name__) or f(*args))
+    rows = fresh.sample(2 * model.block_rows + 2, given={"colour": "red"}, sampler="fast")
+    fresh.likelihood(TABLE)
+    assert sorted(calls) == ["condition", "prepare"] and set(rows["colour"].to_pylist()) == {"red"}
+
+
+def test_the_number_of_a_draw_is_no_evidence_for_a_column_of_that_name(device):
+    lottery = qtd_ray.fit({"draw": [7, 8] * 50, "prize": [1, 2] * 50}, seed=0, max_steps=5, device=device)
+    (block,) = lottery.blocks(lottery.imputation({"prize": pa.nulls(2, pa.int64())}, draws=2))
+    assert (block.conditions.evidence.cells == FREE).all()
+    assert lottery.compute([block])[0]["draw"].to_pylist() == [0, 0, 1, 1]
 
 
 def test_a_table_without_rows_is_answered_with_one(model):

@@ -1,16 +1,18 @@
 """The training loop: its limits, what it leaves in the model, and going on from a checkpoint."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 from laws import Law
 
 import qtd_ray
-from qtd_ray.model import ModelConfig, build
-from qtd_ray.training import Corpus, TrainConfig, TrainState, train
+from qtd_ray.formats import checkpoint
+from qtd_ray.models.config import ModelConfig, build
+from qtd_ray.training import Corpus, TrainConfig, loop, train
+from qtd_ray.training.recipe import Recipe
 from qtd_ray.training.schedule import Schedule
 
 LAW = Law(np.eye(8) * 0.1 + 0.2 / 64)
@@ -26,9 +28,11 @@ def untrained(device, law=LAW, seed=0):
     return build(law.layout, ModelConfig(width=32, depth=1).sized(law.layout, 4000, None, device), seed).to(device)
 
 
-def bound(diffusion, law=LAW):
-    cells = torch.from_numpy(law.rows(4000, seed=1)).to(diffusion.device)
-    return float(diffusion.nll_bound(cells, 2, torch.Generator(diffusion.device).manual_seed(0)).mean())
+def bound(network, law=LAW):
+    cells = torch.from_numpy(law.rows(4000, seed=1)).to(network.device)
+    return float(
+        network.prepare(torch.float32).nll_bound(cells, 2, torch.Generator(network.device).manual_seed(0)).mean()
+    )
 
 
 def same_weights(first, second):
@@ -41,9 +45,9 @@ CONFIG = TrainConfig(seed=0, max_steps=300, batch_size=256)
 @pytest.fixture(scope="module")
 def run(device):
     """A finished run, its reports, and a checkpoint at each."""
-    diffusion = untrained(device)
-    reports, states = zip(*((each, each.state()) for each in train(diffusion, corpus(), CONFIG)), strict=True)
-    return diffusion, reports, states
+    network = untrained(device)
+    reports, states = zip(*((each, each.state()) for each in train(network, corpus(), CONFIG)), strict=True)
+    return network, reports, states
 
 
 def test_training_brings_the_bound_down_to_the_entropy(run, device):
@@ -63,43 +67,38 @@ def test_reports_count_up_to_the_limit_and_only_the_last_is_done(run):
 
 def test_a_resumed_run_goes_on_from_its_checkpoint_and_ends_as_well(run, device, tmp_path):
     finished, reports, states = run
-    states[-2].save(tmp_path / "state")
+    checkpoint.write(tmp_path / "state", states[-2], ModelConfig())
     resumed = untrained(device, seed=1)
-    rest = list(train(resumed, corpus(), CONFIG, resume=TrainState.load(tmp_path / "state")))
+    rest = list(train(resumed, corpus(), CONFIG, resume=checkpoint.read(tmp_path / "state")[0]))
     assert rest[0].step > reports[-2].step and rest[0].seconds > reports[-2].seconds and rest[-1].step == 300
     assert bound(resumed) == pytest.approx(bound(finished), abs=0.03)
 
 
 def test_resuming_a_finished_run_gives_its_model(run, device):
     resumed = untrained(device, seed=1)
-    assert all(each.step == 300 for each in train(resumed, corpus(), CONFIG, resume=run[2][-1]))
+    assert not same_weights(resumed, run[0])
+    assert list(train(resumed, corpus(), CONFIG, resume=run[2][-1])) == []  # it takes no step, so reports none
     assert same_weights(resumed, run[0])
 
 
-def test_a_cut_newer_or_foreign_checkpoint_is_refused(run, tmp_path):
-    run[2][0].save(file := tmp_path / "state")
-    file.write_bytes(file.read_bytes()[:-1])
-    with pytest.raises(ValueError, match="not a whole checkpoint"):
-        TrainState.load(file)
-    safetensors.torch.save_file({}, file, {"version": "99"})
-    with pytest.raises(ValueError, match="newer release"):
-        TrainState.load(file)
-    safetensors.torch.save_file({"weight": torch.ones(1)}, file)
-    with pytest.raises(ValueError, match="checkpoint"):
-        TrainState.load(file)
-
-
-def test_a_time_budget_ends_a_run_that_has_steps_to_spare(device):
-    *earlier, last = train(untrained(device), corpus(), TrainConfig(seed=0, time_budget=0.05, max_steps=10**9))
-    assert last.done and math.isfinite(last.best) and all(each.seconds < 0.05 for each in earlier)
+@pytest.mark.parametrize("budget", [5, 20])
+def test_a_time_budget_ends_a_run_that_has_steps_to_spare(budget, device, monkeypatch):
+    # A clock that gains a tenth of a second with each training step, so that the machine's speed plays no part.
+    network, steps = untrained(device), []
+    network.register_forward_hook(lambda module, *_: steps.append(1) if module is network else None)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: len(steps) / 10))
+    *_, last = train(network, corpus(), TrainConfig(seed=0, time_budget=budget, max_steps=10**9, batch_size=64))
+    assert last.done and last.step == len(steps) and math.isfinite(last.best)
+    assert 0.9 * budget <= len(steps) / 10 <= budget
+    assert last.learning_rate < 0.3 * Recipe.of(CONFIG, network, 4000).learning_rate  # it has cooled by then
 
 
 def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device):
     noise = Law(np.full((8,) * 5, 8.0**-5))
-    diffusion, config = untrained(device, noise), TrainConfig(seed=0, max_steps=5000, batch_size=128)
-    *_, last = train(diffusion, corpus(60, noise), config)
+    network, config = untrained(device, noise), TrainConfig(seed=0, max_steps=5000, batch_size=128)
+    *_, last = train(network, corpus(40, noise), config)
     assert last.step < 1500 and last.held_out > last.best + 1
-    assert bound(diffusion, noise) - noise.entropy < (last.held_out - last.best) / 2
+    assert bound(network, noise) - noise.entropy < (last.held_out - last.best) / 2
 
 
 def test_an_early_plateau_does_not_end_a_run_but_a_rise_does():

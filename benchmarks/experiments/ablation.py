@@ -15,9 +15,9 @@ from benchmarks.experiments.harness import command_line, new_figure, publish
 from benchmarks.experiments.variants import BitModel, CellModel, CrossEntropyModel, Uncalibrated
 from qtd_ray import CodecConfig, ModelConfig
 from qtd_ray.bits import BitLayout, Evidence
-from qtd_ray.diffusion import Diffusion, SampleConfig
-from qtd_ray.discrete.loss import LAST_U
-from qtd_ray.discrete.method import QTD
+from qtd_ray.models.base import Model, SampleConfig
+from qtd_ray.models.qtd.loss import LAST_U
+from qtd_ray.models.qtd.model import QTD
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Recipe:
     """The paper's, unless changed. ``model`` is given the layout and the default's sizes."""
 
     codec: CodecConfig = CodecConfig(grid="uniform", gray=False, bits=8, ties=False)  # noqa: RUF009
-    model: Callable[[BitLayout, ModelConfig], Diffusion] = BitModel
+    model: Callable[[BitLayout, ModelConfig], Model] = BitModel
     sampler: str = "paper"
     calibration_rows: int = 0
 
@@ -53,14 +53,17 @@ def measure(args: argparse.Namespace) -> Iterator[dict[str, object]]:
         if change.keys().isdisjoint({"sampler", "calibration_rows"}):
             codec, corpus = fits.encode(seen, recipe.codec)
             torch.manual_seed(0)
-            diffusion = recipe.model(codec.layout, ModelConfig().sized(codec.layout, corpus.rows, None, "cpu"))
-            model, cost = fits.fit(codec, corpus, diffusion, args.seconds)
+            network = recipe.model(codec.layout, ModelConfig().sized(codec.layout, corpus.rows, None, "cpu"))
+            model, cost = fits.fit(codec, corpus, network, args.seconds)
         if "calibration_rows" in change:  # about as many as a full-length fit draws
             cells = torch.from_numpy(codec.encode(seen))
-            QTD.calibrate(diffusion, cells, recipe.calibration_rows, torch.Generator().manual_seed(0))
+            QTD.calibrate(network, cells, recipe.calibration_rows, torch.Generator().manual_seed(0))
+            model = replace(model)  # so that it is prepared again, with the tilts
         rows = 2048 if recipe.sampler == "paper" else 8192  # it is too slow for more
         _, scores = fits.judge(model, seen, unseen, rows, sampler=recipe.sampler)
-        draw = diffusion.sample(Evidence.none(codec.layout, 64), SampleConfig(recipe.sampler), torch.Generator())
+        draw = model.prepared(64).sample(
+            Evidence.none(codec.layout, 64), SampleConfig(recipe.sampler), torch.Generator()
+        )
         result = {"recipe": name, "calls": round(draw.calls)} | cost | scores
         print(result, file=sys.stderr)
         yield result

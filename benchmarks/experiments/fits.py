@@ -14,7 +14,7 @@ from benchmarks import tables
 from qtd_ray import CodecConfig, ModelConfig, Synthesizer, TrainConfig, read_table
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.diffusion import Diffusion
+from qtd_ray.models.base import Model
 from qtd_ray.report import score
 from qtd_ray.training import Corpus, loop, schedule
 
@@ -37,27 +37,25 @@ def encode(table: pa.Table, config: CodecConfig) -> tuple[TableCodec, Corpus]:
     return codec, Corpus(codec.layout, [codec.layout.pack(codec.encode(table))], [len(table)])
 
 
-def weights(diffusion: Diffusion) -> int:
-    return sum(weight.numel() for weight in diffusion.parameters())
+def weights(network: Model) -> int:
+    return sum(weight.numel() for weight in network.parameters())
 
 
-def fit(
-    codec: TableCodec, corpus: Corpus, diffusion: Diffusion, seconds: float
-) -> tuple[Synthesizer, dict[str, float]]:
+def fit(codec: TableCodec, corpus: Corpus, network: Model, seconds: float) -> tuple[Synthesizer, dict[str, float]]:
     """Train for ``seconds`` by the CPU's clock, so that other load on the machine favours no model.
 
     A stalled held-out loss does not end the run, for the baseline sits on a plateau before it finds a sharp pattern.
     The best weights are still the ones kept.
     """
-    if type(diffusion).calibrate is Diffusion.calibrate:
+    if type(network).calibrate is Model.calibrate:
         seconds /= 1 - loop._CALIBRATION_TIME  # the loop keeps this share back, and such a model would not use it
-    torch.optim.AdamW(diffusion.parameters())  # the first optimizer spends a second on imports
+    torch.optim.AdamW(network.parameters())  # the first optimizer spends a second on imports
     started = time.process_time()
     cpu_clock = SimpleNamespace(perf_counter=time.process_time)
     with patch.object(loop, "time", cpu_clock), patch.object(schedule, "_LEAST_PATIENCE", math.inf):
-        *_, last = loop.train(diffusion, corpus, TrainConfig(seed=0, time_budget=seconds))
-    cost = {"weights": weights(diffusion), "steps": last.step, "fit s": round(time.process_time() - started)}
-    return Synthesizer(codec, diffusion, ModelConfig()), cost
+        *_, last = loop.train(network, corpus, TrainConfig(seed=0, time_budget=seconds))
+    cost = {"weights": weights(network), "steps": last.step, "fit s": round(time.process_time() - started)}
+    return Synthesizer(codec, network, ModelConfig()), cost
 
 
 def judge(

@@ -15,8 +15,8 @@ from benchmarks.experiments import fits
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from qtd_ray import CodecConfig, ModelConfig
 from qtd_ray.bits import BitLayout
-from qtd_ray.diffusion import Diffusion
-from qtd_ray.model import build
+from qtd_ray.models.base import Model
+from qtd_ray.models.config import build
 
 
 def shapes(rows: int) -> dict[str, np.ndarray]:
@@ -67,7 +67,7 @@ def plot(pictures: dict[str, dict[str, pa.Table]]) -> Figure:
     return figure
 
 
-def rivals(layout: BitLayout, rows: int) -> dict[str, Diffusion]:
+def rivals(layout: BitLayout, rows: int) -> dict[str, Model]:
     """The default model, and a baseline whose one network is made as large as that model's two together."""
     config = ModelConfig().sized(layout, rows, None, "cpu")
     ours = build(layout, config)
@@ -80,8 +80,8 @@ def measure(args: argparse.Namespace) -> tuple[pd.DataFrame, dict[str, dict[str,
     for name, seen, unseen in datasets(args):
         codec, corpus = fits.encode(seen, CodecConfig())
         pictures[name] = {"real": seen}
-        for method, diffusion in rivals(codec.layout, corpus.rows).items():
-            model, cost = fits.fit(codec, corpus, diffusion, args.seconds)
+        for method, network in rivals(codec.layout, corpus.rows).items():
+            model, cost = fits.fit(codec, corpus, network, args.seconds)
             for sampler in "fast", "exact":
                 pictures[name][method], scores = fits.judge(model, seen, unseen, min(len(seen), 8192), sampler=sampler)
                 results.append({"table": name, "method": method, "sampler": sampler} | cost | scores)

@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from scipy.integrate import solve_ivp
 
 from qtd_ray.bits import BitLayout, Evidence, Field
-from qtd_ray.discrete import hypercube
-from qtd_ray.discrete.clock import Clock
-from qtd_ray.discrete.denoiser import Clues, Posterior
-from qtd_ray.discrete.exact import Exact
-from qtd_ray.discrete.fast import Bridge
-from qtd_ray.discrete.oracle import Oracle
-from qtd_ray.discrete.score import score_of
-from qtd_ray.discrete.stepping import Stepping
-from qtd_ray.discrete.theory import Partition
+from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.paper.oracle import Oracle
+from qtd_ray.models.paper.score import score_of
+from qtd_ray.models.paper.stepping import Stepping
+from qtd_ray.models.paper.theory import Partition
+from qtd_ray.models.qtd import hypercube
+from qtd_ray.models.qtd.bridge import Bridge
+from qtd_ray.models.qtd.clock import Clock
+from qtd_ray.models.qtd.exact import Exact
+from qtd_ray.models.qtd.posterior import Posterior
 
 Array = NDArray[np.float64]
 
@@ -43,7 +44,7 @@ class Target:
         cells = torch.from_numpy(np.indices(table.shape).reshape(table.ndim, -1))
         self.oracle = Oracle(self.layout, cells.T, torch.from_numpy(self.table.ravel()))
         self.y = self.oracle.cube.signs(cells)
-        self.clues = Clues.of(self.oracle.cube, Evidence.none(self.layout, table.size))
+        self.evidence = DeviceEvidence.of(self.oracle.cube, Evidence.none(self.layout, table.size))
         self.uniform = np.full(table.size, 1 / table.size)
         words = self.layout.to_bits(cells.T.numpy()) @ (1 << np.arange(self.layout.bits)[::-1])
         self.words, self.neighbours = words, words.argsort()[words ^ 1 << np.arange(self.layout.bits)[::-1, None]]
@@ -52,14 +53,14 @@ class Target:
         return float(np.abs(law - self.table.ravel()).sum() / 2)
 
     def posterior(self, u: float) -> Posterior:
-        return self.oracle(self.y, torch.full_like(self.y[0], u), self.clues)
+        return self.oracle(self.y, torch.full_like(self.y[0], u), self.evidence)
 
     def beliefs(self, u: float) -> Array:
         """(F, S, K) each field's posterior at each state."""
         return self.posterior(u).logits[0].double().softmax(1).mT.numpy()
 
     def score(self, t: float) -> torch.Tensor:
-        return score_of(self.oracle)(self.y, torch.full_like(self.y[0], t, dtype=torch.float64), self.clues).double()
+        return score_of(self.oracle)(self.y, torch.full_like(self.y[0], t, dtype=torch.float64), self.evidence).double()
 
     def close(self, law: Array, u: float, calls: float) -> tuple[Array, float]:
         """The closing step, after ``calls`` have brought the bits to ``law`` at the level u."""
@@ -100,7 +101,7 @@ def paper(target: Target, tolerance: float) -> tuple[Array, float]:
 
 
 def stepping(target: Target, sampler: Stepping) -> tuple[Array, float]:
-    law, times, is_set = target.uniform, sampler.times(target.clues), target.y.numpy() > 0
+    law, times, is_set = target.uniform, sampler.times(target.evidence), target.y.numpy() > 0
     for start, stop in itertools.pairwise(times):
         flips = sampler.flip_probability((start - stop) * target.score(start)).numpy()
         ones = np.where(is_set, 1 - flips, flips)

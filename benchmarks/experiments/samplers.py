@@ -19,17 +19,17 @@ from benchmarks.experiments import master
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from benchmarks.experiments.master import Array, Target
 from qtd_ray.bits import BitLayout, Evidence, Field
-from qtd_ray.discrete.closing import close
-from qtd_ray.discrete.denoiser import Clues
-from qtd_ray.discrete.exact import Exact
-from qtd_ray.discrete.fast import Bridge
-from qtd_ray.discrete.loss import LAST_U
-from qtd_ray.discrete.stepping import Euler, TauLeaping
-from qtd_ray.discrete.theory import Partition
-from qtd_ray.discrete.uniformization import Paper, Uniformization
-from qtd_ray.gaussian import samplers as gaussian
-from qtd_ray.gaussian.schedule import chain_angles, spaced_angles
-from qtd_ray.gaussian.space import Space
+from qtd_ray.models.autoregressive.sampler import sample_fields
+from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.gaussian import samplers as gaussian
+from qtd_ray.models.gaussian.schedule import chain_angles, spaced_angles
+from qtd_ray.models.gaussian.space import Space
+from qtd_ray.models.paper.stepping import Euler, TauLeaping
+from qtd_ray.models.paper.theory import Partition
+from qtd_ray.models.paper.uniformization import Paper, Uniformization
+from qtd_ray.models.qtd.bridge import Bridge
+from qtd_ray.models.qtd.exact import Exact
+from qtd_ray.models.qtd.loss import LAST_U
 
 Point = tuple[str, float, float]
 """A sampler, its calls per row and its total variation."""
@@ -72,7 +72,7 @@ def discrete_points(target: Target) -> Iterator[Point]:
 
 def check(target: Target, rows: int = 20_000) -> None:
     """Stop unless the package's samplers follow the master equations, at settings coarse enough to show a bias."""
-    clues = Clues.of(target.oracle.cube, Evidence.none(target.layout, rows))
+    evidence = DeviceEvidence.of(target.oracle.cube, Evidence.none(target.layout, rows))
     for sampler, (law, _) in (
         (Exact(0.9, STOP), master.exact(target, Exact(0.9, STOP))),
         (Exact(0.9, LAST_U), master.exact(target, Exact(0.9, LAST_U))),
@@ -82,8 +82,8 @@ def check(target: Target, rows: int = 20_000) -> None:
         (Bridge(2, STOP), master.bridge(target, Bridge(2, STOP))),
     ):
         generator = torch.Generator().manual_seed(0)
-        heard = clues.hearing(sampler(target.oracle, clues, generator).llr)
-        counts = frequencies(target, close(target.oracle.reveal(heard), clues.cells, generator)) * rows
+        noisy = evidence.with_noisy_bits(sampler(target.oracle, evidence, generator).llr)
+        counts = frequencies(target, sample_fields(target.oracle.conditionals(noisy), evidence.cells, generator)) * rows
         pools = np.where(law * rows < 5, law.argmin(), np.arange(len(law)))
         found, expected = (np.bincount(pools, each)[np.unique(pools)] for each in (counts, law / law.sum() * rows))
         if chisquare(found, expected).pvalue < 1e-4:

@@ -15,11 +15,11 @@ from torch import Tensor
 
 from benchmarks.experiments.harness import command_line, new_figure, publish
 from qtd_ray.bits import BitLayout, Evidence, Field
-from qtd_ray.discrete.clock import Clock
-from qtd_ray.discrete.cube import Cube
-from qtd_ray.discrete.denoiser import Clues
-from qtd_ray.discrete.theory import Grid, Partition, theorem
-from qtd_ray.discrete.uniformization import uniformize
+from qtd_ray.models.cube import Cube
+from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.paper.theory import Grid, Partition, theorem
+from qtd_ray.models.paper.uniformization import uniformize
+from qtd_ray.models.qtd.clock import Clock
 
 Array = NDArray[np.float64]
 RUNS = [(1, 0.2), (1, 0.1), (1, 0.05), (1, 0.02), (2, 0.2), (2, 0.1), (2, 0.05), (4, 0.2), (4, 0.1)]
@@ -70,7 +70,7 @@ class Mixture:
         """(D, B) signs as (B, d) cells."""
         return ((y.T > 0).reshape(-1, self.d, self.grid.bits) << torch.arange(self.grid.bits)).sum(2)
 
-    def score(self, y: Tensor, t: Tensor, clues: Clues) -> Tensor:
+    def score(self, y: Tensor, t: Tensor, evidence: DeviceEvidence) -> Tensor:
         moves = torch.tensor([0, *(1 << bit for bit in range(self.grid.bits))])
         mass = self.noisy_mass((self.cells(y)[..., None] ^ moves).flatten(1), t).view(len(t), self.d, -1, 2)
         own = mass[:, :, :1]
@@ -82,8 +82,8 @@ def measure(d: int, epsilon: float, rows: int) -> dict[str, float]:
     grid, partition = settings(d, epsilon)
     target, rng = Mixture(d, grid), np.random.default_rng(partition.bits)
     layout = BitLayout((Field(np.full(2, 0.5)),) * partition.bits)
-    clues = Clues.of(Cube(layout), Evidence.none(layout, rows))
-    run = uniformize(target.score, clues, partition, torch.Generator().manual_seed(partition.bits))
+    evidence = DeviceEvidence.of(Cube(layout), Evidence.none(layout, rows))
+    run = uniformize(target.score, evidence, partition, torch.Generator().manual_seed(partition.bits))
     points = -grid.half_width + grid.cell_width * (target.cells(run.llr).numpy() + rng.random((rows, d)))
 
     # Any event's gap in probability is a lower bound on the distance. If the sampler's law is q_δ, the event

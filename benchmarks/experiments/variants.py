@@ -7,19 +7,20 @@ import torch
 from torch import Tensor
 
 from qtd_ray import ModelConfig
-from qtd_ray.bits import FREE, BitLayout, Evidence
-from qtd_ray.diffusion import Diffusion, Draw, SampleConfig
-from qtd_ray.discrete.cube import Cube
-from qtd_ray.discrete.denoiser import Clues, Denoiser
-from qtd_ray.discrete.loss import LAST_U, path_nats, training_loss
-from qtd_ray.discrete.method import QTD, choose_sampler
-from qtd_ray.discrete.network import CellNetwork
-from qtd_ray.networks import Backbone, Linear, compute_dtype
+from qtd_ray.bits import BitLayout, Evidence
+from qtd_ray.models.base import Draw, Model, SampleConfig
+from qtd_ray.models.config import choose_sampler
+from qtd_ray.models.cube import Cube
+from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.layers import Backbone, Layer, Linear, compute_dtype
+from qtd_ray.models.qtd.denoiser import Denoiser, DenoiserNetwork
+from qtd_ray.models.qtd.loss import LAST_U, path_nats, training_loss
+from qtd_ray.models.qtd.model import QTD
 
 _LEVEL_WAVES = 8
 
 
-class Published(Diffusion):
+class Published(Model):
     """As in the paper: score entropy alone, a run to the end, and the bits taken as they are. No conditions."""
 
     def __init__(self, layout: BitLayout) -> None:
@@ -30,16 +31,24 @@ class Published(Diffusion):
     def denoiser(self, dtype: torch.dtype) -> Denoiser: ...
 
     def loss(self, denoiser: Denoiser, cells: Tensor, generator: torch.Generator) -> Tensor:
-        return path_nats(denoiser, cells, LAST_U, 1, generator)
+        return path_nats(denoiser, cells, DeviceEvidence.of_context(self.cube, cells), LAST_U, 1, generator)
 
     def forward(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         return self.loss(self.denoiser(compute_dtype(self.device, len(cells))), cells.T.long().contiguous(), generator)
 
+    def prepare(self, dtype: torch.dtype) -> "PreparedPublished":
+        return PreparedPublished(self.denoiser(dtype))
+
+
+@dataclass(frozen=True)
+class PreparedPublished:
+    denoiser: Denoiser
+
     @torch.inference_mode()
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
-        denoiser = self.denoiser(compute_dtype(self.device, len(evidence)))
-        run = choose_sampler(config, LAST_U)(denoiser, Clues.of(self.cube, evidence), generator)
-        return Draw(torch.from_numpy(self.layout.to_cells(run.llr.T.numpy() > 0)), run.calls)
+        cube = self.denoiser.cube
+        bits = choose_sampler(config, LAST_U)(self.denoiser, DeviceEvidence.of(cube, evidence), generator)
+        return Draw(torch.from_numpy(cube.layout.to_cells(bits.llr.T.numpy() > 0)), bits.calls)
 
 
 @dataclass(frozen=True)
@@ -57,12 +66,15 @@ class BitDenoiser:
     """Reads the noisy bits and the level, and corrects each bit's own log-likelihood ratio."""
 
     cube: Cube
-    layers: torch.nn.Module
+    layers: list[Layer]
     dtype: torch.dtype
 
-    def __call__(self, y: Tensor, u: Tensor, clues: Clues) -> BitPosterior:
+    def __call__(self, y: Tensor, u: Tensor, evidence: DeviceEvidence) -> BitPosterior:
         level = (torch.arange(1, _LEVEL_WAVES + 1)[:, None] * torch.pi * (u / LAST_U).clamp(max=1).sqrt()).cos()
-        return BitPosterior(u * y + self.layers(torch.cat([y * (u / 2).tanh(), level]).to(self.dtype)))
+        h = torch.cat([y * (u / 2).tanh(), level]).to(self.dtype)
+        for layer in self.layers:
+            h = layer(h)
+        return BitPosterior(u * y + h)
 
 
 class BitModel(Published):
@@ -71,10 +83,10 @@ class BitModel(Published):
     def __init__(self, layout: BitLayout, config: ModelConfig) -> None:
         super().__init__(layout)
         read, write = Linear(layout.bits + _LEVEL_WAVES, config.width), Linear(config.width, layout.bits, gain=0.0)
-        self.layers = torch.nn.Sequential(read, Backbone(config.width, config.depth), write)
+        self.layers = torch.nn.ModuleList([read, Backbone(config.width, config.depth), write])
 
     def denoiser(self, dtype: torch.dtype) -> Denoiser:
-        return BitDenoiser(self.cube, self.layers, dtype)
+        return BitDenoiser(self.cube, [layer.prepare(dtype) for layer in self.layers], dtype)
 
 
 class CellModel(Published):
@@ -82,25 +94,25 @@ class CellModel(Published):
 
     def __init__(self, layout: BitLayout, config: ModelConfig) -> None:
         super().__init__(layout)
-        self.network = CellNetwork(self.cube, config.width, config.depth)
+        self.network = DenoiserNetwork(self.cube, config.width, config.depth)
 
     def denoiser(self, dtype: torch.dtype) -> Denoiser:
-        return self.network.fold(dtype)
+        return self.network.prepare(dtype)
 
 
 class CrossEntropyModel(CellModel):
     """The package's denoiser and its loss."""
 
     def loss(self, denoiser: Denoiser, cells: Tensor, generator: torch.Generator) -> Tensor:
-        nothing = Clues.observing(self.cube, torch.full_like(cells, FREE))
+        nothing = DeviceEvidence.of_context(self.cube, cells)
         return training_loss(denoiser, cells, nothing, LAST_U, generator)
 
 
 class Uncalibrated(QTD):
     """The package's model, with ``changes`` to its config, left as training leaves it."""
 
-    calibrate = Diffusion.calibrate
+    calibrate = Model.calibrate
 
     def __init__(self, layout: BitLayout, config: ModelConfig, **changes: float) -> None:
         config = replace(config, **changes)
-        super().__init__(layout, config.width, config.depth, config.coarse_bits, config.stop)
+        super().__init__(layout, config.width, config.depth, config.coarse_bits, config.stop, choose_sampler)

@@ -88,17 +88,16 @@ def train(
 ) -> None:
     """Learn a table on Ray Train, and log the run and its report to MLflow."""
     table = _table(data, out)
-    from qtd_ray.cluster.resources import Share
+    from qtd_ray.cluster.resources import Resources
     from qtd_ray.cluster.runtime import connect
-    from qtd_ray.cluster.train import train
-    from qtd_ray.cluster.train_group import Group
+    from qtd_ray.cluster.train import Group, train
     from qtd_ray.tracking import Registration
 
     options: dict[str, Any] = {"read": read.build(), "codec": codec.build()}
     options |= {"model": model.build(), "training": training.build()}
     registration = None if register is None else Registration.parse(register)
     with connect():
-        group = Group(workers, Share.choose(cpus, gpus), checkpoint_seconds)
+        group = Group(workers, Resources.choose(cpus, gpus), checkpoint_seconds)
         trained = train(
             table,
             out,
@@ -139,9 +138,10 @@ def generate(
     If the job is cut short, the same command makes only what is missing. The file _SUCCESS marks the end.
     """
     from qtd_ray.cluster.generate import generate
-    from qtd_ray.cluster.places import input_at
-    from qtd_ray.cluster.resources import Share
+    from qtd_ray.cluster.locations import input_at
+    from qtd_ray.cluster.resources import Resources
     from qtd_ray.cluster.runtime import connect
+    from qtd_ray.requests import AnyRequest, LikelihoodRequest
 
     table = impute or likelihood
     if table and ((impute and likelihood) or rows is not None or given.given or given.given_file):
@@ -155,6 +155,9 @@ def generate(
         synthesizer = qtd_ray.load(input_at(model), "cpu")
         if table:
             source = read.open(input_at(table), like=synthesizer.codec.schema)
+        if likelihood:
+            request: AnyRequest = LikelihoodRequest(qtd_ray.read_table(source), seed=seed, with_rows=True)
+        elif impute:
             settings = {"best_of": best_of, "seed": seed, "config": sampling.build()}
             request = synthesizer.imputation(source, columns=fill or None, **settings)
         else:
@@ -163,8 +166,7 @@ def generate(
             synthesizer,
             request,
             out,
-            task=qtd_ray.Synthesizer.scored if likelihood else qtd_ray.Synthesizer.stream,
-            share=Share.choose(cpus, gpus),
+            resources=Resources.choose(cpus, gpus),
             max_workers=max_workers,
             overwrite=overwrite,
             watcher=_Console(),
@@ -188,7 +190,7 @@ class _Console(Watcher):
 def _table(data: str | None, out: str) -> str | pa.Table:
     """The input, checked before a cluster is started for it."""
     from qtd_ray.cluster.example import example_table
-    from qtd_ray.cluster.places import input_at, output_at
+    from qtd_ray.cluster.locations import input_at, output_at
     from qtd_ray.io.listing import list_files
 
     if data is None:

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
     from qtd_ray.codec.config import CodecConfig
     from qtd_ray.codec.table import TableCodec
-    from qtd_ray.diffusion import SampleConfig
     from qtd_ray.io import ReadOptions, Source
-    from qtd_ray.model import ModelConfig
-    from qtd_ray.synthesizer import Request
+    from qtd_ray.models.base import SampleConfig
+    from qtd_ray.models.config import ModelConfig
+    from qtd_ray.requests import Request
     from qtd_ray.training import TrainConfig
 
 Data = Annotated[str, Argument(help="A table: a file, a folder, a quoted glob or a URI.", show_default=False)]
@@ -102,7 +102,7 @@ class ModelFlags(Flags):
     method: Annotated[str | None, Option(metavar="qtd|gaussian", help="gaussian is the continuous baseline.")] = None
 
     def build(self) -> ModelConfig:
-        from qtd_ray.model import ModelConfig
+        from qtd_ray.models.config import ModelConfig
 
         return self._build(ModelConfig)
 
@@ -135,7 +135,7 @@ class SampleFlags(Flags):
     steps: Annotated[int | None, Option(metavar="N", help="Network calls per row, for a sampler with steps.")] = None
 
     def build(self) -> SampleConfig:
-        from qtd_ray.diffusion import SampleConfig
+        from qtd_ray.models.base import SampleConfig
 
         return self._build(SampleConfig)
 
@@ -169,7 +169,7 @@ class GivenFlags(Flags):
         self, codec: TableCodec, rows: int | None, seed: int | None, sampling: SampleFlags, read: ReadFlags
     ) -> Request:
         """Everything that a command line says about the rows to draw."""
-        from qtd_ray.synthesizer import Request
+        from qtd_ray.requests import Request
 
         given = self.build(codec, read)
         if rows is None:

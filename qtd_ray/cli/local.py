@@ -100,7 +100,7 @@ def impute(
     request = synthesizer.imputation(
         source, columns=fill or None, draws=draws, best_of=best_of, seed=seed, config=sampling.build()
     )
-    emit(synthesizer.stream(request), out, "Imputing", draws * request.rows)
+    emit(synthesizer.stream(request), out, "Imputing", request.rows)
 
 
 def likelihood(
@@ -118,10 +118,12 @@ def likelihood(
     Adds the columns nll_bound, an upper bound on the row's negative log-likelihood in nats, and nll_error, its
     standard error.
     """
+    from qtd_ray.requests import LikelihoodRequest
+
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema, guess=has_types(out)))
-    emit(synthesizer.scored(qtd_ray.Request(len(table), table, seed), draws), out, "Scoring", len(table))
+    emit(synthesizer.stream(LikelihoodRequest(table, draws, seed, with_rows=True)), out, "Scoring", len(table))
 
 
 def report(

@@ -10,17 +10,17 @@ from typing import Any
 
 from pyarrow.fs import FileInfo, FileSelector
 
-from qtd_ray.cluster.places import ADVICE, output_at, require_writable
+from qtd_ray.cluster.locations import ADVICE, output_at, require_writable
 from qtd_ray.io import storage
 
-PLAN = "_job.json"
+SETTINGS = "_job.json"
 FORMAT_VERSION = 1
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.partial")
 """What `storage.replacing` leaves behind when its process is killed."""
 
 
 class JobFolder:
-    """A job writes its plan first and its manifest last. Every file in between has the job's id in its name.
+    """A job writes its settings first and its manifest last. Every file in between has the job's id in its name.
 
     Args:
         location: A folder that is new, empty, or was written by a job of this kind.
@@ -29,23 +29,23 @@ class JobFolder:
 
     Attributes:
         id: The id of the job that wrote here, if one did.
-        plan: That job's settings.
+        settings: That job's settings.
     """
 
     def __init__(self, location: storage.Location, kind: str, manifest: str = "_SUCCESS") -> None:
         self.location, self._kind, self._manifest = output_at(location), kind, manifest
         self._filesystem, self._path = storage.resolve(self.location)
         self.id = ""
-        self.plan: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
         if self._filesystem.get_file_info(self._path).is_file:
             raise NotADirectoryError(f"{self.location} is a file: name a folder for the {kind}")
         require_writable(self.location)
         names = self.names()
-        record = self._read(PLAN) if PLAN in names else {}
+        record = self._read(SETTINGS) if SETTINGS in names else {}
         if record.get("kind") == kind:
             if record["version"] > FORMAT_VERSION:
                 raise ValueError(f"{self.location} was written by a newer qtd-ray: upgrade, or name another folder")
-            self.id, self.plan = record["id"], record["plan"]
+            self.id, self.settings = record["id"], record["plan"]
         elif foreign := sorted(name for name in names if not name.startswith(".")):
             raise FileExistsError(
                 f"{self.location} holds other files, such as {foreign[-1]}: name a new or empty folder for the {kind}"
@@ -60,19 +60,26 @@ class JobFolder:
         """What is in the folder now."""
         return {entry.base_name for entry in self._entries()}
 
-    def differences(self, plan: Mapping[str, Any]) -> list[str]:
-        """The settings in which ``plan`` is not the one here. An open seed matches any."""
-        wanted = json.loads(_dumps(plan))
-        differing = (name for name in wanted.keys() | self.plan.keys() if wanted.get(name) != self.plan.get(name))
+    def differences(self, settings: Mapping[str, Any]) -> list[str]:
+        """The names of the ``settings`` that are not those of the job here. An open seed matches any."""
+        wanted = json.loads(_dumps(settings))
+        differing = (
+            name for name in wanted.keys() | self.settings.keys() if wanted.get(name) != self.settings.get(name)
+        )
         return sorted(name for name in differing if (name, wanted.get(name)) != ("seed", None))
 
-    def start(self, plan: Mapping[str, Any]) -> None:
+    def start(self, settings: Mapping[str, Any]) -> None:
         """Delete the earlier job's files, if any, and begin a new job. An open seed is drawn now."""
         self._delete_own()
-        self.id, self.plan = secrets.token_hex(6), dict(plan)
-        if "seed" in plan and plan["seed"] is None:
-            self.plan["seed"] = secrets.randbits(48)
-        self._write(PLAN, {"version": FORMAT_VERSION, "kind": self._kind, "id": self.id, "plan": self.plan})
+        self.id, self.settings = secrets.token_hex(6), dict(settings)
+        if "seed" in settings and settings["seed"] is None:
+            self.settings["seed"] = secrets.randbits(48)
+        self._write_settings()
+
+    def amend(self, **settings: Any) -> None:
+        """Restate some settings of the job that wrote here."""
+        self.settings |= settings
+        self._write_settings()
 
     def finish(self, files: Iterable[str], manifest: Mapping[str, Any]) -> None:
         """Write the manifest, provided that all of ``files`` have arrived."""
@@ -86,8 +93,11 @@ class JobFolder:
     def remove(self) -> None:
         """Delete the job's files, and the folder if nothing else is in it."""
         self._delete_own()
-        self._filesystem.delete_file(f"{self._path}/{PLAN}")
+        self._filesystem.delete_file(f"{self._path}/{SETTINGS}")
         remove_if_empty(self.location)
+
+    def _write_settings(self) -> None:
+        self._write(SETTINGS, {"version": FORMAT_VERSION, "kind": self._kind, "id": self.id, "plan": self.settings})
 
     def _delete_own(self) -> None:
         if not self.id:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -13,18 +14,16 @@ import ray
 
 from qtd_ray.cluster.folder import JobFolder
 from qtd_ray.cluster.pool import on_actors
-from qtd_ray.cluster.resources import Share, assigned_device
+from qtd_ray.cluster.resources import Resources, assigned_device
 from qtd_ray.cluster.snapshot import Snapshot
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.io import storage, stream_bytes, write_table
-from qtd_ray.request import Request
+from qtd_ray.models.base import SampleConfig
+from qtd_ray.requests import AnyRequest
 from qtd_ray.synthesizer import Synthesizer
 
 FORMAT_VERSION = 1
 _PARTS, _FEWEST_PART_ROWS, _MOST_PART_ROWS = 64, 1 << 14, 1 << 20
-
-Task = Callable[[Synthesizer, Request], Iterable[pa.Table]]
-"""Makes the rows of one part: `Synthesizer.stream` or `Synthesizer.scored`."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,10 @@ class Generated:
 
 def generate(
     model: Synthesizer,
-    request: Request,
+    request: AnyRequest,
     out: storage.Location,
     *,
-    task: Task = Synthesizer.stream,
-    share: Share | None = None,
+    resources: Resources | None = None,
     max_workers: int | None = None,
     overwrite: bool = False,
     watcher: Watcher = UNWATCHED,
@@ -57,79 +55,79 @@ def generate(
     If the same job was cut short there, only the missing parts are made.
 
     Args:
-        share: What each actor asks for. By default one CPU, and a GPU if the cluster has any.
+        resources: What each actor asks for. By default one CPU, and a GPU if the cluster has any.
         max_workers: The most actors. By default, as many as the cluster can hold.
         overwrite: Whether to replace the rows of a different job. Other files are never touched.
     """
-    share = share or Share.choose()
+    resources = resources or Resources.choose()
     if max_workers is not None and max_workers < 1:
         raise ValueError(f"max_workers must be at least 1, not {max_workers}")
-    share.require(1)
+    resources.require(1)
     folder = JobFolder(out, "rows")
-    _check(model, request, task)
-    snapshot = Snapshot.of(model)
-    part_rows = _part_rows(request.rows, model.block_rows, share)
-    _continue_or_start(folder, _plan(snapshot, request, task, part_rows), overwrite)
-    request = replace(request, seed=folder.plan["seed"])
+    _check(model, request)
+    snapshot = Snapshot(model.to_bytes())
+    part_rows = _part_rows(request.rows, model.block_rows, resources)
+    _continue_or_start(folder, _settings(snapshot, request, part_rows), overwrite)
+    request = replace(request, seed=folder.settings["seed"])
 
-    parts = {f"part-{i:05d}-{folder.id}.parquet": part.rows for i, part in enumerate(request.split(part_rows))}
+    requests: Iterator[AnyRequest] = request.split(part_rows)
+    parts = {f"part-{i:05d}-{folder.id}.parquet": part.rows for i, part in enumerate(requests)}
     present, total = folder.names(), sum(parts.values())
     missing = [i for i, name in enumerate(parts) if name not in present]
     done = reused = sum(rows for name, rows in parts.items() if name in present)
     if missing:
-        job = _Job(snapshot, request, task, part_rows, [storage.join(folder.location, name) for name in parts])
+        job = _Job(snapshot, request, part_rows, [storage.join(folder.location, name) for name in parts])
         with watcher.stage("Generating", total) as advance:
-            for rows in on_actors(partial(_prepare, ray.put(job)), missing, share, max_workers or share.capacity()):
+            for rows in on_actors(
+                partial(_prepare, ray.put(job)), missing, resources, max_workers or resources.capacity()
+            ):
                 advance(done := done + rows, "")
     folder.finish(parts, {"version": FORMAT_VERSION, "rows": total, "seed": request.seed, "files": parts})
-    return Generated(folder.location, total, folder.plan["seed"], reused)
+    return Generated(folder.location, total, folder.settings["seed"], reused)
 
 
-def _check(model: Synthesizer, request: Request, task: Task) -> None:
-    """Refuse a bad request before anything is deleted or started."""
-    list(task(model, next(request.split(1))))
-    if task is Synthesizer.stream and request.fill is None and isinstance(request.given, pa.Table):
-        for block in request.split(_FEWEST_PART_ROWS):
-            model.codec.condition(block.given, block.rows)
+def _check(model: Synthesizer, request: AnyRequest) -> None:
+    """Refuse a bad request before anything is deleted or started: answer its first row, and compile all its table."""
+    rows: Iterator[AnyRequest] = request.split(1)
+    model.generate([next(rows)])
+    if request.table is not None:
+        deque(model.blocks(request), maxlen=0)
 
 
-def _part_rows(rows: int, block_rows: int, share: Share) -> int:
-    """Whole blocks, so that a part has the rows that one big request has there. The pool's size plays no part."""
-    if share.gpus:
+def _part_rows(rows: int, block_rows: int, resources: Resources) -> int:
+    """The rows of one file: whole blocks, so that a seed gives the rows of `stream`, whatever the pool's size."""
+    if resources.gpus:
         return _MOST_PART_ROWS  # About a second's work, and whole blocks on any device.
     return block_rows * -(-min(max(rows // _PARTS, _FEWEST_PART_ROWS), _MOST_PART_ROWS) // block_rows)
 
 
-def _plan(model: Snapshot, request: Request, task: Task, part_rows: int) -> dict[str, Any]:
-    given: Any = request.given
-    if isinstance(given, pa.Table):
-        digest = hashlib.sha256()
-        for chunk in stream_bytes([given], "arrow"):
-            digest.update(chunk)
-        given = digest.hexdigest()
-    return asdict(request.config) | {
-        "model": model.version,
-        "task": task.__name__,
-        "rows": request.rows,
-        "draws": request.draws,
-        "best of": request.best_of,
-        "first row": request.first_row,
-        "given": given,
-        "columns to fill": request.fill,
-        "seed": request.seed,
-        "rows per part": part_rows,
-    }
+def _settings(model: Snapshot, request: AnyRequest, part_rows: int) -> dict[str, Any]:
+    """All that decides the rows, as `JobFolder` keeps it. A table stands there as its digest."""
+    settings = {"model": model.version, "rows": request.rows, "rows per part": part_rows}
+    for name, value in ((each.name, getattr(request, each.name)) for each in fields(request)):
+        if isinstance(value, SampleConfig):
+            settings |= asdict(value)
+        else:
+            settings[name.replace("_", " ")] = _digest(value) if isinstance(value, pa.Table) else value
+    return settings
 
 
-def _continue_or_start(folder: JobFolder, plan: Mapping[str, Any], overwrite: bool) -> None:
+def _digest(table: pa.Table) -> str:
+    digest = hashlib.sha256()
+    for chunk in stream_bytes([table], "arrow"):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _continue_or_start(folder: JobFolder, settings: Mapping[str, Any], overwrite: bool) -> None:
     if folder.id:
-        differences = folder.differences(plan)
-        if not differences and not (folder.finished and plan["seed"] is None):
+        differences = folder.differences(settings)
+        if not differences and not (folder.finished and settings["seed"] is None):
             return
         if not overwrite:
             whose = f"rows of a job that differs in: {', '.join(differences)}" if differences else "finished rows"
             raise FileExistsError(f"{folder.location} holds {whose}. Pass --overwrite to replace them")
-    folder.start(plan)
+    folder.start(settings)
 
 
 @dataclass(frozen=True)
@@ -137,8 +135,7 @@ class _Job:
     """All that an actor needs."""
 
     model: Snapshot
-    request: Request
-    task: Task
+    request: AnyRequest
     part_rows: int
     locations: list[str]
 
@@ -147,4 +144,4 @@ def _prepare(reference: ray.ObjectRef[_Job]) -> Callable[[int], int]:
     job = ray.get(reference)
     model = job.model.load(assigned_device())
     parts = list(job.request.split(job.part_rows))
-    return lambda i: write_table(job.task(model, parts[i]), job.locations[i])
+    return lambda i: write_table(model.stream(parts[i]), job.locations[i])

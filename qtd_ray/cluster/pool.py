@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import ray.data
 
-from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.resources import Resources
 
 T = TypeVar("T")
 
@@ -22,16 +22,16 @@ def on_tasks(work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
 
 
 def on_actors(
-    prepare: Callable[[], Callable[[int], T]], numbers: Sequence[int], share: Share, most: int
+    prepare: Callable[[], Callable[[int], T]], numbers: Sequence[int], resources: Resources, most: int
 ) -> Iterator[T]:
     """Like `on_tasks`, for work that is costly to ``prepare``. The pool grows to ``most`` actors, and shrinks."""
     most = min(most, len(numbers))
     # Two at a time keep an actor busy, and leave the rest for actors that have yet to start.
     pool = ray.data.ActorPoolStrategy(
-        min_size=1, max_size=most, initial_size=max(1, min(most, share.free())), max_tasks_in_flight_per_actor=2
+        min_size=1, max_size=most, initial_size=max(1, min(most, resources.free())), max_tasks_in_flight_per_actor=2
     )
     return _results(
-        numbers, Worker, fn_constructor_args=(prepare,), compute=pool, num_cpus=share.cpus, num_gpus=share.gpus
+        numbers, Worker, fn_constructor_args=(prepare,), compute=pool, num_cpus=resources.cpus, num_gpus=resources.gpus
     )
 
 
@@ -46,7 +46,7 @@ class Worker:
 
 
 def _attempt(work: Callable[[int], object], batch: pa.Table) -> pa.Table:
-    """Bad input comes back as a result, so that the user sees its one line and not Ray's tracebacks."""
+    """An error in the input is returned as a result, so that the user sees its one line and not Ray's tracebacks."""
     try:
         result = work(batch["item"][0].as_py())
     except (ValueError, OSError) as error:

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from qtd_ray.cluster.folder import JobFolder
-from qtd_ray.cluster.places import input_at, require_readable
+from qtd_ray.cluster.locations import input_at, require_readable
 from qtd_ray.cluster.pool import on_tasks
-from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.resources import Resources
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.stats import TableStats
@@ -46,7 +46,7 @@ def quantize(
         data: Whatever `open_source` takes.
         overwrite: Whether to replace finished shards. They stay until the whole table has been read without error.
     """
-    Share().require(1)
+    Resources().require(1)
     folder = shard_folder(out)
     if folder.finished and not overwrite:
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import ray
-from ray._private.state import state
+
+from qtd_ray.cluster import ray_private
 
 
 @dataclass(frozen=True)
-class Share:
+class Resources:
     """What each worker asks Ray for."""
 
     cpus: float = 1
@@ -25,17 +26,14 @@ class Share:
         return f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
 
     @classmethod
-    def choose(cls, cpus: float = 1, gpus: float | None = None) -> Share:
+    def choose(cls, cpus: float = 1, gpus: float | None = None) -> Resources:
         """Unless ``gpus`` says otherwise, a worker gets a GPU if the cluster has any or can add some."""
         return cls(cpus, float(cls(cpus, 1).capacity() > 0) if gpus is None else gpus)
 
     def capacity(self) -> int:
         """The most such workers that the cluster can ever hold, counting the nodes its autoscaler may add."""
-        config = state.get_cluster_config()
-        planned = sum(
-            self._on(group.resources) * (sys.maxsize if group.max_count < 0 else group.max_count)
-            for group in (config.node_group_configs if config else ())
-        )
+        groups = ray_private.node_groups()
+        planned = sum(self._on(node) * (sys.maxsize if most < 0 else most) for node, most in groups)
         return max(planned, self.present())
 
     def present(self) -> int:

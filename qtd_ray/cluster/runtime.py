@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import ray
-from ray._private import ray_constants, services
 
-from qtd_ray.cluster.places import lasting_folder
+from qtd_ray.cluster import ray_private
+from qtd_ray.cluster.locations import lasting_folder
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 """The variables that turn off Ray's usage reports."""
@@ -32,10 +32,10 @@ def connect() -> Iterator[None]:
     os.environ.update(QUIET)
     if (folder := lasting_folder()) != Path.cwd():
         os.environ.setdefault("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
-    address = os.environ.get("RAY_ADDRESS") or _started_here() or "local"
+    address = os.environ.get("RAY_ADDRESS") or ray_private.started_cluster() or "local"
     with ExitStack() as stack:
         if address == "local" or address.startswith("127."):
-            _stay_on_loopback()
+            ray_private.stay_on_loopback()
         if address == "local":
             home = stack.enter_context(_stand_in_home())
             stack.callback(ray.shutdown)
@@ -44,18 +44,6 @@ def connect() -> Iterator[None]:
             stack.callback(ray.shutdown)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         yield
-
-
-def _started_here() -> str | None:
-    """The address that ``ray start`` left behind, unless its cluster has since been killed."""
-    address = services.find_bootstrap_address(None)
-    return address if address in services.find_gcs_addresses() else None
-
-
-def _stay_on_loopback() -> None:
-    """Stop Ray from trading 127.0.0.1 for an address that the network can reach. No argument does this."""
-    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-    ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
 
 
 @contextmanager

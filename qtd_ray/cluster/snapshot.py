@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from qtd_ray import locate
 from qtd_ray.io import storage
@@ -25,15 +23,9 @@ class Snapshot:
     @classmethod
     def take(cls, location: str) -> Snapshot:
         """Read the model at a path or URI, and make sure that it opens."""
-        Synthesizer.load(file := locate(location), "cpu")
-        return cls(storage.read_bytes(file))
-
-    @classmethod
-    def of(cls, model: Synthesizer) -> Snapshot:
-        """What ``model.save`` would write."""
-        with TemporaryDirectory() as folder:
-            model.save(file := Path(folder, "model.qtd"))
-            return cls(file.read_bytes())
+        content = storage.read_bytes(locate(location))
+        Synthesizer.from_bytes(content, location, "cpu")
+        return cls(content)
 
     @property
     def version(self) -> str:
@@ -42,6 +34,4 @@ class Snapshot:
 
     def load(self, device: str) -> Synthesizer:
         """The model, on ``device``."""
-        with TemporaryDirectory() as folder:
-            (file := Path(folder, "model.qtd")).write_bytes(self.content)
-            return Synthesizer.load(file, device)
+        return Synthesizer.from_bytes(self.content, f"the model {self.version}", device)

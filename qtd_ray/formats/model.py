@@ -1,53 +1,58 @@
-"""The model file: weights in safetensors, with the codec and the settings as JSON in its header. No pickle."""
+"""The model file: the settings, the codec and the weights, in one `container`.
+
+An earlier model must keep drawing the rows that it drew. So a network grows only by terms that have a neutral value,
+such as a weight of zero, and the upgrade fills that value in: old weights are a special case of the new ones.
+"""
 
 from __future__ import annotations
 
 import json
-import os
-from dataclasses import asdict
-
-import safetensors
-import safetensors.torch
 
 from qtd_ray import __version__
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.diffusion import Diffusion
+from qtd_ray.formats import container, weights
 from qtd_ray.formats.codec import from_record, to_record
-from qtd_ray.io import storage
-from qtd_ray.model import ModelConfig, build
+from qtd_ray.formats.versions import Format, Record
+from qtd_ray.models.base import Model
+from qtd_ray.models.config import ModelConfig, build
 
-FORMAT = "qtd-ray model"
-FORMAT_VERSION = 1
-
-
-def write(location: str | os.PathLike[str], codec: TableCodec, diffusion: Diffusion, config: ModelConfig) -> None:
-    """Write a model to a path or URI. What was there stays until the new file is whole."""
-    weights = {name: value.detach().cpu().contiguous() for name, value in diffusion.state_dict().items()}
-    manifest = {
-        "version": FORMAT_VERSION,
-        "written_by": __version__,
-        "model": asdict(config),
-        "codec": to_record(codec),
-    }
-    with storage.replacing(location) as file:
-        file.write(safetensors.torch.save(weights, {FORMAT: json.dumps(manifest)}))
+HEADER = "qtd-ray model"
+"""The key in the metadata, of every version, that marks a model file and gives its version."""
 
 
-def read(location: str | os.PathLike[str]) -> tuple[TableCodec, Diffusion, ModelConfig]:
-    """Read a model onto the CPU, wherever it was trained."""
-    content = storage.read_bytes(location)
+def _upgrade_v1(old: Record) -> Record:
+    """Version 1 had no digest, kept its record in the header, and stacked the two tilts."""
+    tensors = {weights.name_in_v2(name): each for name, each in old["tensors"].items()}
+    if "tilts" in tensors:
+        tensors["autoregressive/tilt"], tensors["closing_tilt"] = tensors.pop("tilts")
+    return {"settings": old["model"], "codec": old["codec"], "tensors": tensors}
+
+
+FORMAT = Format("model", {1: _upgrade_v1})
+
+
+def to_bytes(codec: TableCodec, model: Model, config: ModelConfig) -> bytes:
+    """The content of a model file. The same model gives the same bytes."""
+    metadata = {HEADER: json.dumps({"version": FORMAT.version, "written_by": __version__})}
+    record = {"settings": weights.settings_record(config), "codec": to_record(codec)}
+    tensors = {weights.NAME_OF_PATH[path]: each for path, each in model.state_dict().items()}
+    return container.pack(metadata, record, tensors)
+
+
+def from_bytes(content: bytes, where: object) -> tuple[TableCodec, Model, ModelConfig]:
+    """A model of any version, on the CPU wherever it was trained. ``where`` names the file in a refusal."""
     try:
-        weights = safetensors.torch.load(content)
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        manifest = json.loads(header["__metadata__"][FORMAT])
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise ValueError(f"{location} is not a qtd-ray model, or is cut short") from error
-    if manifest["version"] > FORMAT_VERSION:
-        raise ValueError(f"{location} was written by a newer qtd-ray ({manifest['written_by']}); upgrade to open it")
-    codec = from_record(manifest["codec"], location)
+        file = container.Container.parse(content)
+        header = dict(json.loads(file.metadata[HEADER]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{where} is not a qtd-ray model, or is cut short") from error
+    version = FORMAT.check(header.get("version"), where, header.get("written_by"))
+    record = header | {"tensors": file.entries} if version == 1 else file.verified(where)
     try:
-        diffusion = build(codec.layout, config := ModelConfig(**manifest["model"]))
-        diffusion.load_state_dict(weights)
-    except (TypeError, RuntimeError) as error:
-        raise ValueError(f"{location} is damaged: its weights do not match its settings") from error
-    return codec, diffusion, config
+        record = FORMAT.upgraded(record, version, where)
+        codec, config = from_record(record["codec"], where), weights.settings_from(record["settings"])
+        model = build(codec.layout, config)
+        model.load_state_dict({weights.PATH_OF_NAME[name]: each for name, each in record["tensors"].items()})
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{where} is damaged: its weights do not match its settings") from error
+    return codec, model, config

@@ -8,8 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +17,24 @@ from pyarrow.fs import FileType
 
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats.codec import from_record, to_record
+from qtd_ray.formats.versions import Format, Record
 from qtd_ray.io import storage
 
 MANIFEST = "_shards.json"
-FORMAT_VERSION = 1
 SHARD_CELLS = 1 << 20
 """Small, so that the shards that training holds at a time come from all over a table, even a sorted one."""
+
+
+def _fingerprint(codec: Record, digests: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps([codec, digests], sort_keys=True).encode()).hexdigest()
+
+
+def _upgrade_v1(old: Record) -> Record:
+    """Version 2 has a newer codec record, which changes the fingerprint that an unfinished job knows the shards by."""
+    return old | {"former_fingerprint": _fingerprint(old["codec"], [each["sha256"] for each in old["shards"]])}
+
+
+FORMAT = Format("shards", {1: _upgrade_v1})
 
 
 @dataclass(frozen=True)
@@ -65,11 +76,16 @@ def _write(codes: NDArray[np.uint8], folder: str, name: str) -> Shard:
 
 @dataclass(frozen=True, eq=False)
 class Shards(Sequence[NDArray[np.uint8]]):
-    """The shards of one table. Indexing reads one of them, as (rows, bytes) packed codes."""
+    """The shards of one table. Indexing reads one of them, as (rows, bytes) packed codes.
+
+    Attributes:
+        former_fingerprint: If an earlier release wrote them, the `fingerprint` that it gave them.
+    """
 
     folder: str
     codec: TableCodec
     files: tuple[Shard, ...]
+    former_fingerprint: str | None = None
 
     @staticmethod
     def found_at(folder: str) -> bool:
@@ -79,18 +95,20 @@ class Shards(Sequence[NDArray[np.uint8]]):
 
     @classmethod
     def open(cls, folder: str) -> Shards:
-        """Read the manifest."""
+        """Read a manifest of any version."""
+        location = storage.join(folder, MANIFEST)
         try:
-            manifest = json.loads(storage.read_bytes(storage.join(folder, MANIFEST)))
-        except json.JSONDecodeError as error:
+            stored = json.loads(storage.read_bytes(location))
+            manifest = FORMAT.upgraded(stored, stored["version"], location)
+            files = tuple(Shard(each["name"], each["rows"], each["sha256"]) for each in manifest["shards"])
+            return cls(folder, from_record(manifest["codec"], location), files, manifest.get("former_fingerprint"))
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise ValueError(f"the manifest in {folder} is damaged; quantize the table again") from error
-        if manifest["version"] > FORMAT_VERSION:
-            raise ValueError(f"the shards in {folder} are from a newer qtd-ray; upgrade, or quantize the table again")
-        return cls(folder, from_record(manifest["codec"], folder), tuple(Shard(**each) for each in manifest["shards"]))
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Record:
         """What `open` reads."""
-        return {"version": FORMAT_VERSION, "codec": to_record(self.codec), "shards": [*map(asdict, self.files)]}
+        files = [{"name": shard.name, "rows": shard.rows, "sha256": shard.sha256} for shard in self.files]
+        return {"version": FORMAT.version, "codec": to_record(self.codec), "shards": files}
 
     @property
     def sizes(self) -> list[int]:
@@ -100,8 +118,7 @@ class Shards(Sequence[NDArray[np.uint8]]):
     @property
     def fingerprint(self) -> str:
         """A digest of the codes and of what they mean. It does not depend on where they are."""
-        content = json.dumps([to_record(self.codec), [shard.sha256 for shard in self.files]], sort_keys=True)
-        return hashlib.sha256(content.encode()).hexdigest()
+        return _fingerprint(to_record(self.codec), [shard.sha256 for shard in self.files])
 
     def __len__(self) -> int:
         return len(self.files)

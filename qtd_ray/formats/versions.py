@@ -31,13 +31,14 @@ class Format:
         """The version that this release writes."""
         return len(self.upgrades) + 1
 
-    def check(self, version: object, where: object) -> int:
+    def check(self, version: object, where: object, written_by: object = None) -> int:
         """``version``, if this release can read it. ``where`` names the file in a refusal."""
         if not isinstance(version, int) or version < 1:
             raise ValueError(f"{where} is damaged: it gives {version!r} as the version of its format")
         if version > self.version:
+            release = f" ({written_by})" if written_by else ""
             raise ValueError(
-                f"{where} was written by a newer qtd-ray, in version {version} of the {self.name} format; "
+                f"{where} was written by a newer qtd-ray{release}, in version {version} of the {self.name} format; "
                 f"this release reads up to {self.version}, so upgrade to open it"
             )
         return version

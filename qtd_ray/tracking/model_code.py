@@ -9,7 +9,7 @@ from mlflow.pyfunc.model import PythonModel
 from qtd_ray.synthesizer import Synthesizer
 
 
-class Sampler(PythonModel):
+class Pyfunc(PythonModel):
     """Completes a frame of partial rows or, given an empty frame, draws ``params["rows"]`` new ones."""
 
     def load_context(self, context: Any) -> None:
@@ -22,4 +22,4 @@ class Sampler(PythonModel):
         return self.model.sample(params["rows"], **options).to_pandas()
 
 
-set_model(Sampler())
+set_model(Pyfunc())

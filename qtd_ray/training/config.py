@@ -1,4 +1,4 @@
-"""The settings of a training run."""
+"""The settings of training."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The weights of a run: the live ones with their optimizer, their running average, and the best average so far."""
+"""The weights in training: the live ones with their optimizer, their running average, and the best average so far."""
 
 from __future__ import annotations
 
@@ -8,21 +8,22 @@ import math
 import torch
 from torch import Tensor
 
-from qtd_ray.diffusion import Diffusion
+from qtd_ray.models.base import Model
 from qtd_ray.training.recipe import Recipe
 
 
 class Learner:
-    """AdamW on ``diffusion``.
+    """AdamW on ``model``.
 
     Attributes:
         averaged: A copy with the averaged weights, to evaluate.
-        tensors: Everything that a checkpoint holds, by name. Writing into them restores it.
+        tensors: Everything that a checkpoint holds, by its part, such as "best", and its weight's path. Writing into
+            them restores it.
     """
 
-    def __init__(self, diffusion: Diffusion, recipe: Recipe) -> None:
-        self.averaged = copy.deepcopy(diffusion).requires_grad_(False).eval()
-        named = dict(diffusion.named_parameters())
+    def __init__(self, model: Model, recipe: Recipe) -> None:
+        self.averaged = copy.deepcopy(model).requires_grad_(False).eval()
+        named = dict(model.named_parameters())
         self._live = [weight.detach() for weight in named.values()]
         self._average: list[Tensor] = list(self.averaged.parameters())
         self._best = [weight.clone() for weight in self._live]
@@ -32,13 +33,13 @@ class Learner:
         groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": free, "weight_decay": 0.0}]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self._detail_decay = recipe.detail_decay
-        self._details = [weights.detach() for weights in diffusion.details()] if recipe.detail_decay else []
-        self.tensors: dict[str, Tensor] = {}
+        self._details = [weights.detach() for weights in model.detail_weights()] if recipe.detail_decay else []
+        self.tensors: dict[tuple[str, str], Tensor] = {}
         for i, (name, weight) in enumerate(named.items()):
             moments = {part: torch.zeros_like(weight) for part in ("exp_avg", "exp_avg_sq")}
             self._optimizer.state[weight] = state = {"step": weight.new_zeros(()), **moments}
             parts = {"live": self._live[i], "average": self._average[i], "best": self._best[i], **state}
-            self.tensors |= {f"{part}/{name}": value for part, value in parts.items()}
+            self.tensors |= {(part, name): value for part, value in parts.items()}
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
         """Move the live weights down the gradient of ``loss``."""
@@ -59,5 +60,5 @@ class Learner:
         torch._foreach_copy_(self._best, self._average)
 
     def finish(self) -> None:
-        """Put the best weights into the diffusion."""
+        """Put the best weights into the model."""
         torch._foreach_copy_(self._live, self._best)

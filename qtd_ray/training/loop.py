@@ -12,7 +12,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from qtd_ray.diffusion import Diffusion, generators
+from qtd_ray.models.base import Model
+from qtd_ray.models.randomness import generators
 from qtd_ray.training.config import TrainConfig
 from qtd_ray.training.corpus import Corpus
 from qtd_ray.training.learner import Learner
@@ -33,13 +34,13 @@ _CALIBRATION_CELLS = 1 << 24
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a run stands.
+    """Where training stands.
 
     Attributes:
         rows: Training rows gone through, counting repeats.
         loss: The mean training loss since the last report.
         held_out: The loss of the averaged weights on the held-out rows, and ``best`` its lowest so far.
-        fraction: How much of the run is done. It can jump ahead, when the held-out loss stalls.
+        fraction: How much of it is done. It can jump ahead, when the held-out loss stalls.
         state: Makes a checkpoint. Call it before asking for the next report.
     """
 
@@ -56,14 +57,14 @@ class Progress:
 
 
 def train(
-    diffusion: Diffusion,
+    model: Model,
     corpus: Corpus,
     config: TrainConfig,
     *,
     resume: TrainState | None = None,
     wrap: Callable[[nn.Module], nn.Module] = lambda module: module,
 ) -> Iterator[Progress]:
-    """Train until the held-out loss stalls or a limit is reached, and leave the best model in ``diffusion``.
+    """Train until the held-out loss stalls or a limit is reached, and leave the best model in ``model``.
 
     Under ``torch.distributed`` each worker takes its share of every batch, and all report at the same steps.
 
@@ -71,10 +72,10 @@ def train(
         wrap: Makes the module whose gradients are averaged over workers.
     """
     rank, world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    device, recipe = diffusion.device, Recipe.of(config, diffusion, corpus.rows)
+    device, recipe = model.device, Recipe.of(config, model, corpus.rows)
     budget = config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME)
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
-    learner = Learner(diffusion, recipe)
+    learner = Learner(model, recipe)
     for name, value in resume.tensors.items() if resume else ():
         learner.tensors[name].copy_(value)
 
@@ -86,10 +87,10 @@ def train(
     seed = secrets.randbits(63) if config.seed is None else config.seed
     rng, generator = generators([seed, schedule.step, rank], device)
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
-    held_out, module = _held_out(corpus, device), wrap(diffusion)
+    held_out, module = _held_out(corpus, device), wrap(model)
     started = time.perf_counter() - schedule.seconds
     if schedule.fraction >= 1:
-        _finish(learner, diffusion, corpus, schedule.step * recipe.batch_size, seed)
+        _finish(learner, model, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
         losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 4))
         while schedule.fraction < 1 and (schedule.step < report_at or schedule.step % _CLOCK_STEPS):
@@ -108,30 +109,30 @@ def train(
             learner.keep()
         rows, done = schedule.step * recipe.batch_size, schedule.fraction >= 1
         if done:
-            _finish(learner, diffusion, corpus, rows, seed)
+            _finish(learner, model, corpus, rows, seed)
         yield Progress(
             schedule.step, rows, schedule.seconds, mean_loss, score, schedule.best, rate, schedule.fraction, done, state
         )
 
 
-def _finish(learner: Learner, diffusion: Diffusion, corpus: Corpus, trained_rows: int, seed: int) -> None:
+def _finish(learner: Learner, model: Model, corpus: Corpus, trained_rows: int, seed: int) -> None:
     learner.finish()
-    rng, generator = generators([seed], diffusion.device)
-    real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, diffusion.device)
-    diffusion.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
+    rng, generator = generators([seed], model.device)
+    real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, model.device)
+    model.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
 
 
 def _held_out(corpus: Corpus, device: torch.device) -> Tensor:
-    """The held-out rows: a few of them several times, to average out the noise; and fewer, the wider they are."""
+    """The rows to evaluate on. A small set is repeated, to average out the noise; a wide one is cut, to save time."""
     cells = torch.from_numpy(corpus.held_out()).to(device)
     draws = min(4096, max(256, _HELD_OUT_CELLS // cells.shape[1]))
-    return cells.repeat(min(16, -(-draws // len(cells))), 1)[:draws]
+    return cells.repeat(min(64, -(-draws // len(cells))), 1)[:draws]
 
 
 @torch.no_grad()
-def _evaluate(diffusion: Diffusion, cells: Tensor, batch_size: int) -> float:
+def _evaluate(model: Model, cells: Tensor, batch_size: int) -> float:
     generator = torch.Generator(cells.device).manual_seed(0)  # the same noise each time, so that losses compare
-    return float(torch.cat([diffusion(batch, generator) for batch in cells.split(batch_size)]).mean())
+    return float(torch.cat([model(batch, generator) for batch in cells.split(batch_size)]).mean())
 
 
 def _mean_over_workers(value: float, device: torch.device) -> float:

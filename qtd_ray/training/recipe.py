@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qtd_ray.diffusion import Diffusion
+from qtd_ray.models.base import Model
 from qtd_ray.training.config import TrainConfig
 
 _BUDGET_STRETCH = 8
@@ -19,8 +19,8 @@ class Recipe:
 
     Attributes:
         weight_decay: A prior of fixed strength, so it falls as the rows grow.
-        detail_decay: For a small table, further decay of `Diffusion.details`. It keeps the rows from being learnt by
-            heart; applied to every weight, it would shrink plain correlations by a quarter too.
+        detail_decay: For a small table, further decay of `Model.detail_weights`. It keeps the rows from being
+            memorised; applied to every weight, it would shrink plain correlations by a quarter too.
     """
 
     batch_size: int
@@ -30,23 +30,23 @@ class Recipe:
     detail_decay: float
 
     @classmethod
-    def of(cls, config: TrainConfig, diffusion: Diffusion, rows: int) -> Recipe:
-        """How to train ``diffusion`` on a table of ``rows`` rows."""
-        most = 1024 if diffusion.device.type == "cpu" else 16_384
+    def of(cls, config: TrainConfig, model: Model, rows: int) -> Recipe:
+        """How to train ``model`` on a table of ``rows`` rows."""
+        most = 1024 if model.device.type == "cpu" else 16_384
         batch_size = 1 << int(np.log2(np.clip(rows / 64, 512, most) if rows >= 2000 else 256))
-        steps = default_steps(rows, len(diffusion.layout.fields)) * (_BUDGET_STRETCH if config.time_budget else 1)
-        decay = diffusion.decay_share * 9000 / (rows + 400)
+        steps = default_steps(rows, len(model.layout.fields)) * (_BUDGET_STRETCH if config.time_budget else 1)
+        decay = model.decay_share * 9000 / (rows + 400)
         return cls(
             config.batch_size or batch_size,
             config.max_steps or steps,
-            config.learning_rate or diffusion.learning_rate * min(max(decay, 1), 9) ** 0.5,
+            config.learning_rate or model.learning_rate * min(max(decay, 1), 9) ** 0.5,
             weight_decay=min(decay, 1.0),
             detail_decay=2.3 * max(decay - 1, 0),
         )
 
 
 def default_steps(rows: int, fields: int) -> int:
-    """More rows and more fields have more to teach; but past 50 fields a step is so dear that the count falls again.
+    """More rows and more fields have more to teach; but past 50 fields a step costs so much that the count falls again.
 
     >>> [default_steps(rows, 15) for rows in (100, 1000, 30_000, 10**7)], default_steps(30_000, 1000)
     ([400, 700, 4100, 23500], 1700)

@@ -32,7 +32,7 @@ class Schedule:
 
     @property
     def fraction(self) -> float:
-        """How much of the run is done, from 0 to 1."""
+        """How much of the training is done, from 0 to 1."""
         last = self.stalled_at + self.stalled_at // 3 if self.stalled_at else None
         limits = (self.step, self.max_steps), (self.seconds, self.max_seconds), (self.step, last)
         return min(1.0, max(used / (limit or math.inf) for used, limit in limits))

@@ -14,7 +14,7 @@ import qtd_ray
 from qtd_ray import Request, SampleConfig, read_table, write_table
 from qtd_ray.cli import main
 from qtd_ray.cluster.generate import generate
-from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.resources import Resources
 
 FAST = SampleConfig("fast")
 
@@ -36,16 +36,16 @@ from qtd_ray.cluster.runtime import connect
 
 folder, driver = pathlib.Path(sys.argv[1]), os.getpid()
 
-def stream(model, request):
-    for block in model.stream(request):
-        yield block
-        if request.first_row + request.rows == 100_001:  # In the last part, the job is killed.
+class Doomed(qtd_ray.Request):
+    def answer(self, drawn):
+        if self.first_row + self.rows == 100_001:  # In the last part, the job is killed.
             os.kill(driver, signal.SIGKILL)
             time.sleep(600)
+        return drawn
 
-request = qtd_ray.Request(100_001, {"grade": ["A", "C"]}, 7, qtd_ray.SampleConfig("fast"))
+request = Doomed(100_001, {"grade": ["A", "C"]}, 7, qtd_ray.SampleConfig("fast"))
 with connect():
-    generate(qtd_ray.load(folder / "model.qtd", "cpu"), request, folder / "rows", task=stream, max_workers=2)
+    generate(qtd_ray.load(folder / "model.qtd", "cpu"), request, folder / "rows", max_workers=2)
 """
 
 
@@ -57,15 +57,15 @@ def test_after_a_killed_job_a_rerun_makes_what_is_missing_and_outlives_an_actor(
     kept = {name: file for name, file in contents(out).items() if name.startswith("part-")}
     assert not (out / "_SUCCESS").exists()
 
-    def stream(model, request):
-        for block in model.stream(request):
-            yield block
-            if request.first_row and not (tmp_path / "killed").exists():
+    class Fatal(Request):
+        def answer(self, drawn):
+            if self.first_row and not (tmp_path / "killed").exists():
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
+            return drawn
 
     # One worker in place of two. It is not told the seed, and is killed once in the middle of a part.
-    made = generate(model, Request(rows, given, None, FAST), out, task=stream, max_workers=1)
+    made = generate(model, Fatal(rows, given, None, FAST), out, max_workers=1)
     assert (tmp_path / "killed").exists()
     expected = model.sample(rows, given=given, seed=7, sampler="fast")
     assert read_table(out) == pq.read_table(out).cast(expected.schema) == expected
@@ -93,7 +93,7 @@ def test_other_files_and_other_jobs_are_left_alone(cluster, model, tmp_path):
     with pytest.raises(ValueError, match="'Q'"):
         generate(model, Request(2, pa.table({"grade": ["A", "Q"]})), out, overwrite=True)
     with pytest.raises(ValueError, match="can never start"):
-        generate(model, Request(2), out, share=Share(gpus=1), overwrite=True)
+        generate(model, Request(2), out, resources=Resources(gpus=1), overwrite=True)
     assert contents(out) == before
 
     generate(model, Request(3, seed=0), out, overwrite=True)
@@ -121,13 +121,13 @@ def test_a_table_is_completed_or_scored_as_in_one_process(cluster, model, loans,
 
 
 def test_actors_take_a_gpu_where_there_is_one_and_write_to_s3(add_node, bucket, model):
-    def placed(model, request):
-        for block in model.stream(request):
+    class Placed(Request):
+        def answer(self, drawn):
             place = {"node": ray.get_runtime_context().get_node_id(), "gpus": len(ray.get_gpu_ids())}
-            yield block.append_column("place", pa.repeat(json.dumps(place), len(block)))
+            return drawn.append_column("place", pa.repeat(json.dumps(place), len(drawn)))
 
     node = add_node(num_cpus=1, num_gpus=1)
-    generate(model, Request(500, seed=0), f"{bucket}/rows", task=placed)
+    generate(model, Placed(500, seed=0), f"{bucket}/rows")
     rows = read_table(f"{bucket}/rows")
     assert rows["place"].unique().to_pylist() == [json.dumps({"node": node.node_id, "gpus": 1})]
     assert rows["loan"] == model.sample(500, seed=0)["loan"]

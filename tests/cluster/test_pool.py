@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ray
 
 from qtd_ray.cluster.pool import on_actors
-from qtd_ray.cluster.resources import Share
+from qtd_ray.cluster.resources import Resources
 
 
 def test_the_pool_grows_onto_a_gpu_that_arrives_and_shrinks_as_the_work_runs_out(
@@ -20,7 +20,7 @@ def test_the_pool_grows_onto_a_gpu_that_arrives_and_shrinks_as_the_work_runs_out
 
     nodes = [add_node(num_cpus=1, num_gpus=1)]
     with ThreadPoolExecutor(1) as thread:
-        job = thread.submit(lambda: list(on_actors(lambda: work, range(8), Share(1, 1), most=2)))
+        job = thread.submit(lambda: list(on_actors(lambda: work, range(8), Resources(1, 1), most=2)))
         try:
             eventually(lambda: len(list(tmp_path.glob("actor-*"))) == 1)
             nodes.append(add_node(num_cpus=1, num_gpus=1))

@@ -13,9 +13,8 @@ import qtd_ray
 from qtd_ray import TrainConfig, write_table
 from qtd_ray.cli import main
 from qtd_ray.cluster.quantize import quantize
-from qtd_ray.cluster.resources import Share
-from qtd_ray.cluster.train import train
-from qtd_ray.cluster.train_group import Group
+from qtd_ray.cluster.resources import Resources
+from qtd_ray.cluster.train import Group, train
 from qtd_ray.cluster.watch import Watcher
 from qtd_ray.io import storage
 
@@ -131,7 +130,7 @@ def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, eventua
     )
     eventually(lambda: list(out.parent.glob("kept.qtd.work/checkpoints/*/checkpoint_manager_snapshot.json")))
     os.kill(int(driver.pid), signal.SIGKILL)
-    eventually(lambda: not actors("RayTrainWorker") and Share().free() == 2)
+    eventually(lambda: not actors("RayTrainWorker") and Resources().free() == 2)
     (killed,) = client.search_runs([client.get_experiment_by_name("qtd-ray").experiment_id], "status = 'RUNNING'")
 
     same = TrainConfig(max_steps=700)

@@ -1,6 +1,7 @@
 """The model file."""
 
 import json
+from dataclasses import fields, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,9 @@ import safetensors.torch
 import torch
 
 import qtd_ray
-from qtd_ray.formats.model import FORMAT
+from qtd_ray.formats import container, weights
+from qtd_ray.formats.model import HEADER
+from qtd_ray.models.config import METHODS, ModelConfig, build
 
 RNG = np.random.default_rng(0)
 SECRETS = [f"secret {k}" for k in range(30)]
@@ -32,10 +35,13 @@ def file(model, tmp_path):
     return path
 
 
-def rewrite(file, weights=lambda weights: weights, manifest=lambda manifest: manifest):
-    with safetensors.safe_open(file, "pt") as opened:
-        header = json.dumps(manifest(json.loads(opened.metadata()[FORMAT])))
-    file.write_bytes(safetensors.torch.save(weights(safetensors.torch.load(file.read_bytes())), {FORMAT: header}))
+def rewrite(file, header=dict, record=dict, tensors=dict):
+    """Change a file, and give it the digest that matches."""
+    found = container.Container.parse(file.read_bytes())
+    content = found.verified(file)
+    metadata = {HEADER: json.dumps(header(json.loads(found.metadata[HEADER])))}
+    changed = tensors(content.pop("tensors"))
+    file.write_bytes(container.pack(metadata, record(content), changed))
 
 
 def test_a_loaded_model_gives_the_same_rows_and_scores(model, file, device):
@@ -47,7 +53,7 @@ def test_a_loaded_model_gives_the_same_rows_and_scores(model, file, device):
 
 def test_it_opens_on_a_cpu_wherever_it_was_trained(file):
     loaded = qtd_ray.load(file, "cpu")
-    assert loaded.diffusion.device.type == "cpu" and loaded.sample(10).schema == TABLE.schema
+    assert loaded.model.device.type == "cpu" and loaded.sample(10).schema == TABLE.schema
 
 
 def test_saving_it_again_gives_the_same_bytes(file):
@@ -83,7 +89,7 @@ def test_a_foreign_file_is_refused(tmp_path, write):
 
 
 def test_a_newer_file_is_refused_with_the_release_that_wrote_it(file):
-    rewrite(file, manifest=lambda manifest: {"version": manifest["version"] + 1, "written_by": "9.1"})
+    rewrite(file, header=lambda header: {"version": header["version"] + 1, "written_by": "9.1"})
     with pytest.raises(ValueError, match=r"newer qtd-ray \(9\.1\)"):
         qtd_ray.load(file)
 
@@ -91,8 +97,8 @@ def test_a_newer_file_is_refused_with_the_release_that_wrote_it(file):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"weights": lambda weights: dict(list(weights.items())[1:])},
-        {"manifest": lambda manifest: manifest | {"model": {"colour": "red"}}},
+        {"tensors": lambda tensors: dict(list(tensors.items())[1:])},
+        {"record": lambda record: record | {"settings": {"colour": "red"}}},
     ],
     ids=["weights", "settings"],
 )
@@ -100,6 +106,41 @@ def test_a_damaged_file_is_refused_in_one_line(file, damage):
     rewrite(file, **damage)
     with pytest.raises(ValueError, match=r"^[^\n]*model\.qtd[^\n]*$"):
         qtd_ray.load(file)
+
+
+def test_no_flipped_bit_goes_unnoticed(file):
+    content = file.read_bytes()
+    header = 8 + int.from_bytes(content[:8], "little")
+    # The start, which says what the file is; then the rest of the header, the weights, the record and the digest.
+    places = [*range(8 * 120), *RNG.integers(8 * header, size=400), *RNG.integers(8 * len(content), size=200)]
+    for place in *places, 8 * len(content) - 1:
+        damaged = bytearray(content)
+        damaged[place // 8] ^= 1 << place % 8
+        with pytest.raises(ValueError, match=r"^the copy [^\n]*$"):
+            qtd_ray.Synthesizer.from_bytes(bytes(damaged), "the copy", "cpu")
+
+
+def test_the_header_does_not_grow_with_the_columns(tmp_path):
+    """Safetensors refuses a header of over 100 MB, which the record of a wide table can pass."""
+
+    def sizes(columns):
+        table = pa.table({f"c{j}": RNG.integers(200, size=2000) for j in range(columns)})
+        content = qtd_ray.fit(table, max_steps=1, device="cpu").to_bytes()
+        return int.from_bytes(content[:8], "little"), len(content)
+
+    (narrow_header, narrow), (wide_header, wide) = sizes(2), sizes(40)
+    assert wide > 5 * narrow and wide_header < 1.1 * narrow_header
+
+
+def test_every_weight_and_setting_has_a_stored_name(model):
+    config = model.config
+    paths = {
+        path for method in METHODS for path in build(model.codec.layout, replace(config, method=method)).state_dict()
+    }
+    assert paths == set(weights.NAME_OF_PATH) and len(weights.NAME_OF_PATH) == len(weights.PATH_OF_NAME)
+    unusual = ModelConfig("gaussian", 7, 5, 3, 1.5)
+    assert weights.settings_from(weights.settings_record(unusual)) == unusual
+    assert len(weights.settings_record(unusual)) == len(fields(unusual))
 
 
 def test_a_missing_file_is_named(tmp_path):

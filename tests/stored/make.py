@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import qtd_ray
+from qtd_ray.formats import checkpoint
 from qtd_ray.formats.shards import MANIFEST, Shards, write_shards
 
 ROWS = 3000
@@ -52,7 +53,7 @@ def main(folder):
         on_progress=lambda progress: states.append(progress.state()),
     )
     model.save(folder / "model.qtd")
-    states[-2].save(folder / "checkpoint.safetensors")
+    checkpoint.write(folder / "checkpoint.safetensors", states[-2], model.config)
     files = write_shards([table()], model.codec, place := str(folder / "shards"), "codes")
     (folder / "shards" / MANIFEST).write_text(json.dumps(Shards(place, model.codec, tuple(files)).manifest()))
     nats = model.nll_bound(table(seed=1), seed=0).mean()

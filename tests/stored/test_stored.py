@@ -9,10 +9,11 @@ from roundtrips import distance
 from stored.make import TRAINING, table
 
 import qtd_ray
+from qtd_ray.formats import checkpoint
 from qtd_ray.formats.codec import to_record
 from qtd_ray.formats.shards import Shards
-from qtd_ray.model import build
-from qtd_ray.training import Corpus, TrainState, train
+from qtd_ray.models.config import build
+from qtd_ray.training import Corpus, train
 
 
 @pytest.fixture(scope="module", params=["v1"])
@@ -53,9 +54,9 @@ def test_the_shards_hold_the_rows(folder, model):
 
 
 def test_the_checkpoint_resumes_to_the_model(folder, model, device):
-    shards, state = Shards.open(str(folder / "shards")), TrainState.load(folder / "checkpoint.safetensors")
+    shards, state = Shards.open(str(folder / "shards")), checkpoint.read(folder / "checkpoint.safetensors")[0]
     layout = shards.codec.layout
-    diffusion = build(layout, model.config, seed=1).to(device)
-    first, *_ = reports = list(train(diffusion, Corpus(layout, shards, shards.sizes), TRAINING, resume=state))
+    network = build(layout, model.config, seed=1).to(device)
+    first, *_ = reports = list(train(network, Corpus(layout, shards, shards.sizes), TRAINING, resume=state))
     assert first.step > state.schedule.step > 0 and reports[-1].done
-    assert scores_as_it_did(qtd_ray.Synthesizer(shards.codec, diffusion, model.config), folder)
+    assert scores_as_it_did(qtd_ray.Synthesizer(shards.codec, network, model.config), folder)

@@ -17,10 +17,10 @@ from starlette.requests import ClientDisconnect
 
 from qtd_ray import __version__
 from qtd_ray.cluster.serve.access import Access
-from qtd_ray.cluster.serve.batcher import Batcher, Generate
+from qtd_ray.cluster.serve.admission import Admission, Admitted
+from qtd_ray.cluster.serve.batcher import Batcher, Compute
 from qtd_ray.cluster.serve.bodies import Body, ImputeBody, LikelihoodBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
-from qtd_ray.cluster.serve.plans import Plan, Planner
 from qtd_ray.cluster.serve.replies import MEDIA_TYPES, Replier, negotiate
 from qtd_ray.synthesizer import Synthesizer
 
@@ -42,20 +42,20 @@ def create_api(
     version: str,
     limits: Limits,
     access: Access,
-    generate: Generate,
+    compute: Compute,
     metrics: Callable[[], bytes] | None = None,
 ) -> FastAPI:
-    """The endpoint of ``model``, which draws its rows with ``generate`` and relays Prometheus text from ``metrics``."""
+    """The endpoint of ``model``, which answers blocks with ``compute`` and relays Prometheus text from ``metrics``."""
 
-    async def admit(request: Request) -> None:
+    async def authorize(request: Request) -> None:
         access.check_request(request)
 
     documented = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
-    private = APIRouter(dependencies=[Depends(admit), *documented])
-    planner, replier = Planner(model, limits), Replier(Batcher(generate), version, limits)
-    _add_action(private, SampleBody, planner.sample, planner, replier)
-    _add_action(private, ImputeBody, planner.impute, planner, replier)
-    _add_action(private, LikelihoodBody, planner.likelihood, planner, replier)
+    private = APIRouter(dependencies=[Depends(authorize), *documented])
+    admission, replier = Admission(model, limits), Replier(Batcher(compute, model.block_rows), version, limits)
+    _add_action(private, SampleBody, admission.sample, admission, replier)
+    _add_action(private, ImputeBody, admission.impute, admission, replier)
+    _add_action(private, LikelihoodBody, admission.likelihood, admission, replier)
 
     about = {"model": version, "limits": asdict(limits), **_describe(model)}
 
@@ -87,16 +87,16 @@ def create_api(
 
 
 def _add_action(
-    router: APIRouter, kind: type[Body], plan: Callable[[Any], Plan], planner: Planner, replier: Replier
+    router: APIRouter, kind: type[Body], admit: Callable[[Any], Admitted], admission: Admission, replier: Replier
 ) -> None:
-    """Route a POST to ``plan``. FastAPI is not given the body, which it would read unbounded and on the event loop."""
+    """Route a POST to ``admit``. FastAPI is not given the body, which it would read unbounded and on the event loop."""
 
-    def prepare(request: Request, content: bytes) -> tuple[Plan, str]:
-        body = kind.parse(content, _is_csv(request), request.query_params, planner.model.codec.schema)
-        return plan(body), body.format or negotiate(request.headers.get("accept", ""))
+    def prepare(request: Request, content: bytes) -> tuple[Admitted, str]:
+        body = kind.parse(content, _is_csv(request), request.query_params, admission.model.codec.schema)
+        return admit(body), body.format or negotiate(request.headers.get("accept", ""))
 
     async def act(request: Request) -> Response:
-        content = await _receive(request, planner.limits.body_bytes)
+        content = await _receive(request, admission.limits.body_bytes)
         try:
             if len(content) < _BRIEF_BYTES and not _is_csv(request):
                 return await replier.reply(*prepare(request, content))
@@ -107,8 +107,8 @@ def _add_action(
     accepted = {"application/json": {"schema": kind.model_json_schema()}, "text/csv": {"schema": {"type": "string"}}}
     answer = {"description": 'In JSON, {"model", "rows"}.', "content": {media: {} for media in MEDIA_TYPES.values()}}
     router.post(
-        f"/{plan.__name__}",
-        operation_id=plan.__name__,
+        f"/{admit.__name__}",
+        operation_id=admit.__name__,
         summary=kind.__doc__,
         responses={200: answer, **{status: {"description": text} for status, text in _REFUSALS.items()}},
         openapi_extra={"requestBody": {"required": True, "content": accepted}},

@@ -1,11 +1,11 @@
 """The one thread that runs the model, and the order in which it serves requests.
 
-Work comes in two lanes. Each round does all the small jobs that wait, in as few passes as it can, and then one piece
-of one large request. So a small request waits for one piece at most, however many large ones there are, and large
-ones take turns. A lone request never waits for company. In a crowd, a round waits while more keep arriving: a pass
+There are two queues. Each round answers all the small requests that wait, in as few passes as it can, and then one
+block of one large request. So a small request waits for one block at most, however many large ones there are, and
+large ones take turns. A lone request is answered at once. Under load, a round waits while more keep arriving: a pass
 costs about the same for one request as for ten, and many small passes would take the CPU from the HTTP handlers.
 
-`serve.batch` has a single lane, and would put a one-row request behind a piece of every large one.
+`serve.batch` has a single queue, and would put a one-row request behind a block of every large one.
 """
 
 from __future__ import annotations
@@ -13,39 +13,31 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from qtd_ray.request import Request
+from qtd_ray.requests import Block, passes
 
-Work = Request | Callable[[], pa.Table]
-"""Rows to draw, or any other use of the model."""
-
-Generate = Callable[[Sequence[Request]], list[pa.Table]]
-"""`Synthesizer.generate`."""
+Compute = Callable[[Sequence[Block]], list[pa.Table]]
+"""`Synthesizer.compute`."""
 
 _LULL_SECONDS, _MOST_GATHERING_SECONDS = 0.01, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    work: Work
+    block: Block
     result: Future[pa.Table] = field(default_factory=Future)
-
-    @property
-    def company(self) -> Hashable:
-        """Jobs with equal company share a pass. A seeded job has none, as rounding depends on a batch's shape."""
-        return self.work.config if isinstance(self.work, Request) and self.work.seed is None else self
 
 
 class Batcher:
-    """Does the work that it is given, off the caller's thread."""
+    """Computes blocks off the caller's thread, up to ``pass_rows`` rows at a time."""
 
-    def __init__(self, generate: Generate) -> None:
-        self._generate = generate
+    def __init__(self, compute: Compute, pass_rows: int) -> None:
+        self._compute, self._pass_rows = compute, pass_rows
         self._small: list[_Job] = []
         self._large: deque[_Job] = deque()
         self._crowded = False
@@ -57,9 +49,9 @@ class Batcher:
         """How many large requests wait for their turn."""
         return len(self._large)
 
-    def submit(self, work: Work, *, large: bool = False) -> Future[pa.Table]:
-        """Queue ``work``. Cancelling the future before its turn drops it."""
-        job = _Job(work)
+    def submit(self, block: Block, *, large: bool = False) -> Future[pa.Table]:
+        """Queue ``block``. Cancelling the future before its turn drops it."""
+        job = _Job(block)
         with self._arrival:
             (self._large if large else self._small).append(job)
             self._arrival.notify()
@@ -78,11 +70,9 @@ class Batcher:
                 self._gather()
             small, self._small = self._small, []
             self._crowded = len(small) > 1
-            piece = [self._large.popleft()] if self._large else []
-        passes: dict[Hashable, list[_Job]] = {}
-        for job in small:
-            passes.setdefault(job.company, []).append(job)
-        return [*passes.values(), piece]
+            large = [self._large.popleft()] if self._large else []
+        shared = passes([job.block for job in small], self._pass_rows)
+        return [*([small[i] for i in places] for places in shared), large]
 
     def _gather(self) -> None:
         deadline = time.monotonic() + _MOST_GATHERING_SECONDS
@@ -91,7 +81,7 @@ class Batcher:
 
     def _run(self, jobs: list[_Job]) -> None:
         try:
-            tables = self._compute([job.work for job in jobs])
+            tables = self._compute([job.block for job in jobs])
         except Exception as error:
             if len(jobs) == 1:
                 jobs[0].result.set_exception(error)
@@ -101,8 +91,3 @@ class Batcher:
         else:
             for job, table in zip(jobs, tables, strict=True):
                 job.result.set_result(table)
-
-    def _compute(self, works: list[Work]) -> list[pa.Table]:
-        if callable(works[0]):
-            return [works[0]()]
-        return self._generate([work for work in works if isinstance(work, Request)])

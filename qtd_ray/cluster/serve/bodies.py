@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
-from qtd_ray.diffusion import SAMPLERS, SampleConfig
 from qtd_ray.io import parse_table, read_table
+from qtd_ray.models.base import SAMPLERS, SampleConfig
 
 Format = Literal["json", "jsonl", "csv", "arrow"]
 Rows = SkipValidation[list[dict[str, Any]]]

@@ -8,10 +8,9 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 from ray import serve
-from ray.serve._private.client import ServeControllerClient
-from ray.serve.context import _get_global_client
 
-from qtd_ray.cluster.resources import Share, assigned_device
+from qtd_ray.cluster.ray_private import running_serve
+from qtd_ray.cluster.resources import Resources, assigned_device
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.api import create_api
 from qtd_ray.cluster.serve.config import Limits, ServeConfig
@@ -22,16 +21,16 @@ from qtd_ray.cluster.snapshot import Snapshot
 _REPLICA_TUNING = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0"}
 
 
-@serve.deployment
+@serve.deployment(name="Sampler")
 @serve.ingress()
-class Sampler:
-    """One replica."""
+class Replica:
+    """One copy of the model, and its routes."""
 
     def __init__(self, snapshot: Snapshot, limits: Limits, access: Access) -> None:
         _check_exposure(access)  # Serve may have been started after the application was built.
         model = snapshot.load(assigned_device())
         model.sample(1)  # The first pass is slow, and should not be a client's.
-        self._api = create_api(model, snapshot.version, limits, access, measured(model.generate), node_metrics)
+        self._api = create_api(model, snapshot.version, limits, access, measured(model.compute), node_metrics)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api
@@ -46,14 +45,14 @@ def build_app(args: ServeConfig | Mapping[str, Any]) -> serve.Application:
 def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Application:
     """The application, sized for the cluster at hand."""
     _check_exposure(access)
-    share = Share(config.cpus, Share.choose(config.cpus).gpus / 2 if config.gpus is None else config.gpus)
+    resources = Resources(config.cpus, Resources.choose(config.cpus).gpus / 2 if config.gpus is None else config.gpus)
     least = max(1, config.min_replicas)
-    share.require(least)
+    resources.require(least)
     limits = config.limits
-    return Sampler.options(  # type: ignore[attr-defined]
+    return Replica.options(  # type: ignore[attr-defined]
         ray_actor_options={
-            "num_cpus": share.cpus,
-            "num_gpus": share.gpus,
+            "num_cpus": resources.cpus,
+            "num_gpus": resources.gpus,
             "runtime_env": {"env_vars": _REPLICA_TUNING},
         },
         max_ongoing_requests=limits.ongoing,
@@ -61,7 +60,7 @@ def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Appli
         backpressure_config={"retry_after_s": 1},
         autoscaling_config={
             "min_replicas": config.min_replicas,
-            "max_replicas": config.max_replicas or max(least, min(share.capacity() - 1, 1000)),
+            "max_replicas": config.max_replicas or max(least, min(resources.capacity() - 1, 1000)),
             "target_ongoing_requests": max(1, limits.ongoing / 8),
             "look_back_period_s": 15,
             "upscale_delay_s": 10,
@@ -72,11 +71,6 @@ def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Appli
     ).bind(snapshot, limits, access)
 
 
-def running_serve() -> ServeControllerClient | None:
-    """The Serve instance of this cluster, if there is one. No public call tells where it listens."""
-    return _get_global_client(raise_if_no_controller_running=False)
-
-
 def _check_exposure(access: Access) -> None:
-    if (client := running_serve()) and client.http_config.host is not None:
-        access.check_host(client.http_config.host)
+    if (running := running_serve()) and running.host is not None:
+        access.check_host(running.host)

@@ -11,22 +11,23 @@ import ray
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from ray import serve
-from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.serve.metrics import Counter, Histogram
 
-from qtd_ray.cluster.serve.batcher import Generate
-from qtd_ray.request import Request
+from qtd_ray.cluster import ray_private
+from qtd_ray.cluster.serve.batcher import Compute
+from qtd_ray.requests import Block, DrawBlock
 
 
-def measured(generate: Generate) -> Generate:
-    """``generate``, with its rows and the size of its passes counted."""
+def measured(compute: Compute) -> Compute:
+    """``compute``, with the rows that it draws and the size of its passes counted."""
     rows = Counter("qtd_rows", "Rows drawn.")
-    company = Histogram("qtd_requests_per_pass", "Requests that shared a pass.", boundaries=[1, 2, 4, 8, 16, 32, 64])
+    sharing = Histogram("qtd_requests_per_pass", "Requests that shared a pass.", boundaries=[1, 2, 4, 8, 16, 32, 64])
 
-    def counting(requests: Sequence[Request]) -> list[pa.Table]:
-        tables = generate(requests)
-        rows.inc(sum(len(table) for table in tables))
-        company.observe(len(requests))
+    def counting(blocks: Sequence[Block]) -> list[pa.Table]:
+        tables = compute(blocks)
+        if isinstance(blocks[0], DrawBlock) and (drawn := sum(len(table) for table in tables)):
+            rows.inc(drawn)
+            sharing.observe(len(blocks))
         return tables
 
     return counting
@@ -42,7 +43,7 @@ def node_metrics() -> bytes:
     node = next(node for node in ray.nodes() if node["NodeID"] == here)
     url = f"http://{node['NodeManagerAddress']}:{node['MetricsExportPort']}/metrics"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(url, headers=get_auth_headers_if_auth_enabled({})), timeout=10) as reply:
+    with direct.open(urllib.request.Request(url, headers=ray_private.auth_headers()), timeout=10) as reply:
         families = list(text_string_to_metric_families(reply.read().decode()))
     application = serve.get_replica_context().app_name
     for family in families:

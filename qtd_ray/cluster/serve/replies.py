@@ -1,4 +1,4 @@
-"""Carrying out a plan, and sending its tables as JSON, CSV or Arrow: whole if small, else as a stream."""
+"""Computing an admitted request, and sending its tables as JSON, CSV or Arrow: whole if small, else as a stream."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 from fastapi import HTTPException, Response
 from fastapi.responses import StreamingResponse
 
+from qtd_ray.cluster.serve.admission import Admitted
 from qtd_ray.cluster.serve.batcher import Batcher
 from qtd_ray.cluster.serve.config import Limits
-from qtd_ray.cluster.serve.plans import Plan
 from qtd_ray.io import stream_bytes
 
 MEDIA_TYPES = {
@@ -43,23 +43,23 @@ class Replier:
     version: str
     limits: Limits
 
-    async def reply(self, plan: Plan, format: str) -> Response:
-        """The reply. It starts only once the first piece is done, so that an early failure still gets its status."""
+    async def reply(self, request: Admitted, format: str) -> Response:
+        """The reply. It starts only once the first block is done, so that an early failure still gets its status."""
         # Large requests hold their places for long, so they may not take them all.
-        if plan.large and self.batcher.large_waiting >= 0.75 * self.limits.ongoing:
+        if request.large and self.batcher.large_waiting >= 0.75 * self.limits.ongoing:
             raise HTTPException(503, "too many large requests are under way; try again", {"Retry-After": "5"})
         deadline = time.monotonic() + self.limits.seconds
-        first = await asyncio.wrap_future(self.batcher.submit(plan.pieces[0], large=plan.large))
-        chunks = self._encode(self._tables(first, plan, deadline), format)
+        first = await asyncio.wrap_future(self.batcher.submit(next(request.blocks), large=request.large))
+        chunks = self._encode(self._tables(first, request, deadline), format)
         headers = {"X-Model-Version": self.version, "X-Content-Type-Options": "nosniff"}
-        if plan.large:
+        if request.large:
             return StreamingResponse(chunks, 200, headers, MEDIA_TYPES[format])
         return Response(b"".join(chunks), 200, headers, MEDIA_TYPES[format])
 
-    def _tables(self, table: pa.Table, plan: Plan, deadline: float) -> Iterator[pa.Table]:
-        """Each piece queues as the one before is sent. So when a client leaves, one piece at most is wasted."""
-        for piece in plan.pieces[1:]:
-            upcoming = self.batcher.submit(piece, large=True)
+    def _tables(self, table: pa.Table, request: Admitted, deadline: float) -> Iterator[pa.Table]:
+        """Each block queues as the one before is sent. So when a client leaves, one block at most is wasted."""
+        for block in request.blocks:
+            upcoming = self.batcher.submit(block, large=True)
             yield table
             if time.monotonic() > deadline:
                 upcoming.cancel()

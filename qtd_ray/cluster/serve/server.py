@@ -1,4 +1,4 @@
-"""Serving for the length of a block, as a guest on a cluster that others may be using."""
+"""Serving inside a ``with`` statement, without disturbing the cluster's other applications."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from ray import serve
-from ray.serve._private.client import ServeControllerClient
 
+from qtd_ray.cluster.ray_private import RunningServe, running_serve, serve_routes
 from qtd_ray.cluster.runtime import connect
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.config import ServeConfig
-from qtd_ray.cluster.serve.deployment import bind, running_serve
+from qtd_ray.cluster.serve.deployment import bind
 from qtd_ray.cluster.snapshot import Snapshot
 
 _LOGGING = {"enable_access_log": False}
@@ -24,7 +24,7 @@ _LOGGING = {"enable_access_log": False}
 def serving(config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, route: str = "/") -> Iterator[str]:
     """Serve a model under ``route`` and yield its URL. On leaving, finish the replies under way and withdraw it.
 
-    Serve itself is stopped only if this block started it and nobody else has deployed to it since.
+    Serve itself is stopped only if this call started it and nobody else has deployed to it since.
     """
     if not 0 < port < 2**16:
         raise ValueError(f"port must be from 1 to 65535, not {port}")
@@ -36,8 +36,8 @@ def serving(config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, rout
     with connect(), ExitStack() as stack:
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         application = bind(config, snapshot, access)
-        if client := running_serve():
-            _check_room(client, host, port, name, route)
+        if running := running_serve():
+            _check_room(running, host, port, name, route)
         else:
             _check_port(host, port)
             stack.callback(_stop_if_unused, name)
@@ -47,15 +47,14 @@ def serving(config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, rout
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}{route.rstrip('/')}/"
 
 
-def _check_room(client: ServeControllerClient, host: str, port: int, name: str, route: str) -> None:
+def _check_room(running: RunningServe, host: str, port: int, name: str, route: str) -> None:
     """Serve would ignore another host or port, and replace an application of the same name, without an error."""
-    http = client.http_config
-    if (http.host, http.port) != (host, port):
+    if (running.host, running.port) != (host, port):
         raise ValueError(
-            f"Ray Serve already listens on {http.host}:{http.port} in this cluster; use that host and port"
+            f"Ray Serve already listens on {running.host}:{running.port} in this cluster; use that host and port"
         )
-    for other, details in client.get_serve_details()["applications"].items():
-        if other == name or details["route_prefix"] == route:
+    for other, prefix in serve_routes().items():
+        if other == name or prefix == route:
             raise ValueError(f"the Serve application {other!r} is in the way at {route}; choose another route")
 
 

@@ -56,8 +56,8 @@ def start_api(model):
     """A function that serves the model, with these limits, and gives a client of it."""
     with ExitStack() as stack:
 
-        def start(access=None, generate=model.generate, **limits):
-            api = create_api(model, "v1", Limits(**limits), access or Access(), generate)
+        def start(access=None, compute=model.compute, **limits):
+            api = create_api(model, "v1", Limits(**limits), access or Access(), compute)
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(uvicorn.Config(api, log_level="critical", timeout_graceful_shutdown=5))
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -170,12 +170,12 @@ def test_a_body_over_the_limit_is_refused_however_it_is_sent(start_api):
 def test_large_requests_leave_room_for_small_ones(start_api, model):
     started, release = threading.Event(), threading.Event()
 
-    def held(requests):
+    def held(blocks):
         started.set()
         release.wait()
-        return model.generate(requests)
+        return model.compute(blocks)
 
-    client = start_api(generate=held, ongoing=4)
+    client = start_api(compute=held, ongoing=4)
     with ThreadPoolExecutor(8) as pool:
         send = lambda rows: pool.submit(client.post, "/sample", json={"rows": rows, "sampler": "fast"})  # noqa: E731
         small = [send(1)]
@@ -190,13 +190,13 @@ def test_large_requests_leave_room_for_small_ones(start_api, model):
 
 
 def test_work_stops_when_the_client_leaves(start_api, model):
-    pieces = []
-    client = start_api(generate=lambda requests: pieces.append(1) or model.generate(requests))
+    passes = []
+    client = start_api(compute=lambda blocks: passes.append(1) or model.compute(blocks))
     with client.stream("POST", "/sample", json={"rows": 1_000_000, "sampler": "fast"}) as reply:
         next(reply.iter_bytes())
     done = 0
-    while done < len(pieces):
-        done = len(pieces)
+    while done < len(passes):
+        done = len(passes)
         time.sleep(0.5)
     assert done < 1_000_000 / model.block_rows / 2
 

@@ -17,22 +17,39 @@ def passes():
     return []
 
 
+class Queue:
+    """A batcher that takes requests of one block, and whose thread can be held."""
+
+    def __init__(self, model, passes):
+        self.model, self.passes, self.batcher = model, passes, Batcher(self.compute, model.block_rows)
+        self.holding, self.started, self.release = self.block(Request(1)), threading.Event(), threading.Event()
+
+    def block(self, request):
+        return next(self.model.blocks(request))
+
+    def submit(self, request, large=False):
+        return self.batcher.submit(self.block(request), large=large)
+
+    def compute(self, blocks):
+        if blocks == [self.holding]:
+            self.started.set()
+            self.release.wait()
+        else:
+            self.passes.append([block.request.rows for block in blocks])
+        return self.model.compute(blocks)
+
+
 @pytest.fixture
 def batcher(model, passes):
-    def generate(requests):
-        passes.append([request.rows for request in requests])
-        return model.generate(requests)
-
-    return Batcher(generate)
+    return Queue(model, passes)
 
 
 @contextmanager
-def busy(batcher):
-    started, release = threading.Event(), threading.Event()
-    batcher.submit(lambda: (started.set(), release.wait()))
-    started.wait()
+def busy(queue):
+    queue.batcher.submit(queue.holding)
+    queue.started.wait()
     yield
-    release.set()
+    queue.release.set()
 
 
 def test_different_sizes_and_conditions_share_a_pass(batcher, passes):
@@ -52,13 +69,17 @@ def test_a_seed_or_another_sampler_gets_its_own_pass(batcher, passes, model):
 
 
 def test_a_failure_stays_with_its_request(batcher):
+    class Failing(Request):
+        def answer(self, drawn):
+            raise ValueError("a fault that no check foresaw")
+
     with busy(batcher):
-        before, bad, after = (batcher.submit(Request(2, given)) for given in (None, {"grade": "Z"}, None))
+        before, bad, after = (batcher.submit(kind(2)) for kind in (Request, Failing, Request))
     assert isinstance(bad.exception(), ValueError)
     assert len(before.result()) == len(after.result()) == 2
 
 
-def test_a_small_request_waits_for_one_large_piece_at_most(batcher, passes):
+def test_a_small_request_waits_for_one_large_block_at_most(batcher, passes):
     small = []
     with busy(batcher):
         large = [batcher.submit(Request(rows, config=FAST), large=True) for rows in (300, 301, 302)]

@@ -16,9 +16,9 @@ import ray
 import yaml
 from ray import serve
 from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
+from ray.serve.context import _get_global_client
 
 import qtd_ray
-from qtd_ray.cluster.serve.deployment import running_serve
 
 SLOW = {"sampler": "euler", "steps": 128}  # So that requests pile up, however fast the machine is.
 LIMITS = {"ongoing": 8, "queued": 4, "body_bytes": 100_000}
@@ -43,7 +43,7 @@ class Endpoint:
         self.dashboard.deploy_applications(self.config)
 
     def status(self):
-        return running_serve().get_serve_details()["applications"]["qtd"]
+        return _get_global_client().get_serve_details()["applications"]["qtd"]
 
     def replicas(self):
         replicas = self.status()["deployments"].get("Sampler", {}).get("replicas", [])

@@ -12,8 +12,8 @@ import pytest
 from ray import serve
 
 from qtd_ray.cli import main
+from qtd_ray.cluster.ray_private import running_serve
 from qtd_ray.cluster.serve import ServeConfig, build_app, serving
-from qtd_ray.cluster.serve.deployment import running_serve
 
 KEY = "a-key-of-enough-length"
 

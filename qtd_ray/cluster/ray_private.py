@@ -1,0 +1,67 @@
+"""All that we use of Ray and that Ray does not promise to keep. It is why Ray is pinned to one minor release.
+
+No public call does any of these. Before raising the pin, check each, and run the tests in tests/cluster.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ray._private import ray_constants, services
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+from ray._private.state import state
+
+CHECKPOINT_INDEX = "checkpoint_manager_snapshot.json"
+"""The file that Ray Train keeps in a run's folder once there is a checkpoint to resume from."""
+
+
+def started_cluster() -> str | None:
+    """The address that ``ray start`` left on this machine, unless its cluster has since been killed."""
+    address = services.find_bootstrap_address(None)
+    return address if address in services.find_gcs_addresses() else None
+
+
+def stay_on_loopback() -> None:
+    """Stop Ray from replacing 127.0.0.1 by an address that the network can reach."""
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
+
+
+def node_groups() -> list[tuple[Mapping[str, float], int]]:
+    """The resources of each type of node in the cluster's config, and the most of them: negative for no limit."""
+    config = state.get_cluster_config()
+    return [(group.resources, group.max_count) for group in config.node_group_configs] if config else []
+
+
+def auth_headers() -> dict[str, str]:
+    """The headers that Ray's own HTTP ports want."""
+    return dict(get_auth_headers_if_auth_enabled({}))
+
+
+@dataclass(frozen=True)
+class RunningServe:
+    """Where a cluster's Serve instance listens."""
+
+    host: str | None
+    port: int
+
+
+def running_serve() -> RunningServe | None:
+    """The Serve instance of this cluster, if there is one."""
+    client = _serve_client()
+    return client and RunningServe(client.http_config.host, client.http_config.port)
+
+
+def serve_routes() -> dict[str, str]:
+    """The route prefix of each application on the `running_serve`."""
+    applications = _serve_client().get_serve_details()["applications"]
+    return {name: details["route_prefix"] for name, details in applications.items()}
+
+
+def _serve_client() -> Any:
+    from ray.serve.context import _get_global_client  # here, since importing Serve takes the other jobs a second
+
+    return _get_global_client(raise_if_no_controller_running=False)

@@ -1,0 +1,120 @@
+"""What each Ray Train worker runs: the one training loop, with checkpoints."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import ray.train
+import ray.train.torch
+import torch
+
+from qtd_ray.cluster.resources import assigned_device
+from qtd_ray.cluster.train.events import Events, Started, Stepped
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.formats import checkpoint
+from qtd_ray.formats.shards import Shards
+from qtd_ray.models.config import ModelConfig, build
+from qtd_ray.synthesizer import Synthesizer
+from qtd_ray.training import Corpus, Progress, TrainConfig, TrainState, train
+
+_CHECKPOINT = "state.safetensors"
+_REPORT_ROWS, _REPORT_BITS = 8192, 1 << 21
+
+
+@dataclass(frozen=True)
+class ReportRows:
+    """Bounded samples for the report. The real ones are decoded from shards, so they hold nothing withheld."""
+
+    trained_on: pa.Table
+    held_out: pa.Table
+    synthetic: pa.Table
+    kinds: CodecConfig
+
+
+@dataclass(frozen=True)
+class TrainLoop:
+    """One training job, as its workers see it.
+
+    Attributes:
+        out: Where the first worker writes the model.
+    """
+
+    shards: Shards
+    model: ModelConfig
+    training: TrainConfig
+    out: str
+    checkpoint_seconds: float
+    events: Events
+
+    def work(self) -> ReportRows | Exception | None:
+        """Train. Bad input is returned, since Ray Train would answer an exception by trying again."""
+        try:
+            return self._train()
+        except (ValueError, FileNotFoundError) as error:
+            return error
+
+    def _train(self) -> ReportRows | None:
+        context, codec = ray.train.get_context(), self.shards.codec
+        first = context.get_world_rank() == 0
+        device = ray.train.torch.get_device() if assigned_device() == "cuda" else torch.device("cpu")
+        corpus = Corpus(codec.layout, self.shards, self.shards.sizes)
+        state, size = _restore()
+        size = size or self.model.sized(codec.layout, corpus.rows, self.training.time_budget, device)
+        network = build(codec.layout, size, self.training.seed).to(device)
+        if first:
+            self.events.put(
+                Started(state.schedule.step if state else 0, context.get_world_size(), device.type, asdict(size))
+            )
+        # The buffers are constants, which DDP would send to every worker at every step.
+        options = {"broadcast_buffers": False, "gradient_as_bucket_view": True}
+        wrap = partial(ray.train.torch.prepare_model, move_to_device=device, parallel_strategy_kwargs=options)
+        saved_at = state.schedule.seconds if state else 0.0
+        for progress in train(network, corpus, self.training, resume=state, wrap=wrap):
+            if first:
+                self.events.put(_stepped(progress))
+            # The workers agree on these seconds, so all of them reach the barrier in `report` or none does.
+            if progress.done or progress.seconds - saved_at >= self.checkpoint_seconds:
+                _checkpoint(progress, size, first)
+                saved_at = progress.seconds
+        if not first:
+            return None
+        model = Synthesizer(codec, network, size)
+        model.save(self.out)
+        return _report_rows(model, corpus)
+
+
+def _stepped(progress: Progress) -> Stepped:
+    names = ("loss", "held_out", "best", "learning_rate", "rows", "seconds")
+    return Stepped(progress.step, progress.fraction, {name: float(getattr(progress, name)) for name in names})
+
+
+def _checkpoint(progress: Progress, size: ModelConfig, first: bool) -> None:
+    with TemporaryDirectory() as folder:
+        if first:
+            checkpoint.write(Path(folder, _CHECKPOINT), progress.state(), size)
+        ray.train.report({"step": progress.step}, ray.train.Checkpoint.from_directory(folder) if first else None)
+
+
+def _restore() -> tuple[TrainState | None, ModelConfig | None]:
+    if not (latest := ray.train.get_checkpoint()):
+        return None, None
+    with latest.as_directory() as folder:
+        return checkpoint.read(Path(folder, _CHECKPOINT))
+
+
+def _report_rows(model: Synthesizer, corpus: Corpus) -> ReportRows:
+    rng, held_out = np.random.default_rng(0), corpus.held_out()
+    rows = min(corpus.rows - len(held_out), _REPORT_ROWS, max(256, _REPORT_BITS // corpus.layout.bits))
+    trained_on = next(corpus.batches(rows, rng, torch.device("cpu"))).int().numpy()
+    columns = {column.name: column.kind for column in model.codec.describe() if column.kind != "key"}
+    return ReportRows(
+        trained_on=model.codec.decode(trained_on, rng).select(list(columns)),
+        held_out=model.codec.decode(rng.permutation(held_out)[:rows], rng).select(list(columns)),
+        synthetic=model.sample(rows, seed=0).select(list(columns)),
+        kinds=CodecConfig(columns={name: kind for name, kind in columns.items() if kind == "category"}),
+    )

@@ -1,0 +1,29 @@
+"""Sampling by the chain rule: one field at a time, each given those before it."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from qtd_ray.bits import FREE
+from qtd_ray.models.randomness import categorical
+
+
+class Conditionals(Protocol):
+    """A distribution over rows, whose fields become observed one by one."""
+
+    def logits(self, field: int) -> Tensor:
+        """(K, B) the field's logits given all that is known so far; or (K, 1) if that is the same for every row."""
+
+    def observe(self, field: int, cells: Tensor) -> None:
+        """Fix ``field`` at (B,) cells."""
+
+
+def sample_fields(conditionals: Conditionals, observed: Tensor, generator: torch.Generator) -> Tensor:
+    """(F, B) cells: each that is `FREE` in ``observed`` is drawn given those before it."""
+    cells, free = observed.clone(), observed == FREE
+    for j in free.any(1).nonzero()[:, 0].tolist():
+        chances = conditionals.logits(j).softmax(0).expand(-1, cells.shape[1])
+        cells[j] = torch.where(free[j], categorical(chances, generator)[0], cells[j])
+        conditionals.observe(j, cells[j])
+    return cells

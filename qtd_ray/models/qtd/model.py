@@ -1,0 +1,156 @@
+"""QTD as a `Model`: a diffusion, and then a closing step.
+
+The reverse process moves the leading bits of all fields together, from pure noise up to the level ``stop``. The
+closing step then draws whole cells from P(cells | noisy bits), with the autoregressive model.
+
+The paper instead stops at a small time δ and takes the bits as they are, which costs an error of about D·δ. The
+closing step costs none, at any level. So the diffusion can stop long before the last wrong bits are mended, which is
+where most of its network calls would go. Skipping it altogether gives the sampler `fast`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qtd_ray.bits import BitLayout, Evidence
+from qtd_ray.models.autoregressive.calibration import fit_tilt
+from qtd_ray.models.autoregressive.model import Autoregressive, PreparedAutoregressive
+from qtd_ray.models.autoregressive.sampler import sample_fields
+from qtd_ray.models.base import Draw, Model, SampleConfig
+from qtd_ray.models.evidence import CONDITIONED_SHARE, DeviceEvidence, random_evidence
+from qtd_ray.models.layers import compute_dtype
+from qtd_ray.models.qtd.coarse import Coarsening
+from qtd_ray.models.qtd.denoiser import Denoiser, DenoiserNetwork
+from qtd_ray.models.qtd.loss import LAST_U, noised, path_nats, training_loss
+from qtd_ray.models.qtd.sampler import Sampler
+from qtd_ray.models.randomness import stratified
+
+ChooseSampler = Callable[[SampleConfig, float], Sampler | None]
+"""The sampler that a config names, for a diffusion that stops at the given level; or None, to skip the diffusion."""
+
+_BOUND_LEVELS = 4
+"""The levels of u at which one estimate of the likelihood bound evaluates the denoiser."""
+
+_ROWS_PER_CLOSED = 8
+"""The closing step trains on one row in this many, or on more if rows are short: each field costs it a pass."""
+
+_NARROW_FIELDS = 30
+"""Beyond this many fields a row of `exact` costs far more than one of `fast`, so calibration draws fewer of them."""
+
+
+class QTD(Model):
+    """Quantized Transition Diffusion on the ``coarse_bits`` leading bits of each field, closed at u = ``stop``."""
+
+    closing_levels: Tensor
+    closing_tilt: Tensor
+
+    def __init__(
+        self, layout: BitLayout, width: int, depth: int, coarse_bits: int, stop: float, choose_sampler: ChooseSampler
+    ) -> None:
+        super().__init__(layout)
+        self.stop, self.choose_sampler = stop, choose_sampler
+        self.coarsening = Coarsening(layout, coarse_bits)
+        self.denoiser = DenoiserNetwork(self.coarsening.coarse, width, depth)
+        self.autoregressive = Autoregressive(self.coarsening.fine, width, depth)
+        self.read_evidence = nn.Parameter(torch.zeros(width, width))
+        # The levels that the closing step trains on: `exact`'s, 0 for `fast`, and now and then the paper's.
+        self.register_buffer("closing_levels", torch.tensor([stop] * 8 + [0] * 7 + [LAST_U]), persistent=False)
+        self.register_buffer("closing_tilt", torch.zeros_like(self.autoregressive.tilt))
+
+    def forward(self, cells: Tensor, generator: torch.Generator) -> Tensor:
+        rows, fields = cells.shape
+        prepared = self.prepare(compute_dtype(self.device, rows))
+        # The costly terms are computed for the first rows only. After a shuffle, those are a fair sample of any batch.
+        order = torch.randperm(rows, generator=generator, device=cells.device)
+        cells = cells[order].T.long().contiguous()
+        closed = math.ceil(rows / min(_ROWS_PER_CLOSED, max(2, fields // 2))) if self.training else rows
+        closing = self._closing_loss(prepared, cells[:, :closed], generator) * (rows / closed)
+        return (self._diffusion_loss(prepared, cells, generator) + F.pad(closing, (0, rows - closed)))[order.argsort()]
+
+    def _diffusion_loss(self, prepared: PreparedQTD, cells: Tensor, generator: torch.Generator) -> Tensor:
+        rows = cells.shape[1]
+        informed = rows if self.layout.is_context.any() else math.ceil(CONDITIONED_SHARE * rows)
+        evidence = random_evidence(
+            self.coarsening.fine, cells[:, :informed], generator, CONDITIONED_SHARE * rows / informed
+        )
+        coarse = prepared.coarse_evidence(evidence).padded(rows)
+        return training_loss(prepared.denoiser, self.coarsening.cells(cells), coarse, self.stop, generator)
+
+    def _closing_loss(self, prepared: PreparedQTD, cells: Tensor, generator: torch.Generator) -> Tensor:
+        u = self.closing_levels[(stratified(cells.shape[1], generator) * len(self.closing_levels)).long()]
+        return prepared.closing_nats(cells, random_evidence(self.coarsening.fine, cells, generator), u, generator)
+
+    def prepare(self, dtype: torch.dtype) -> PreparedQTD:
+        alone = self.autoregressive.prepare(dtype)
+        closing, denoiser = replace(alone, tilt=self.closing_tilt), self.denoiser.prepare(dtype)
+        return PreparedQTD(
+            self.coarsening, denoiser, self.read_evidence.to(dtype), closing, alone, self.stop, self.choose_sampler
+        )
+
+    def detail_weights(self) -> list[Tensor]:
+        return [*self.denoiser.detail_weights(), *self.autoregressive.detail_weights()]
+
+    def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
+        """The autoregressive model errs in one way alone and in another as the closing step, so each has a tilt."""
+        self.autoregressive.calibrate(cells, rows, generator)
+        rows //= max(1, len(self.layout.fields) // _NARROW_FIELDS)
+        fit_tilt(self.closing_tilt, self, "exact", self.coarsening.fine, cells, rows, generator)
+
+
+@dataclass(frozen=True)
+class PreparedQTD:
+    """QTD as plain matrices.
+
+    Attributes:
+        read_evidence: (width, width) from the closing step's encoding of the evidence to the denoiser's first layer.
+        closing: The autoregressive model as calibrated for the closing step, and ``alone`` as calibrated for `fast`.
+    """
+
+    coarsening: Coarsening
+    denoiser: Denoiser
+    read_evidence: Tensor
+    closing: PreparedAutoregressive
+    alone: PreparedAutoregressive
+    stop: float
+    choose_sampler: ChooseSampler
+
+    @torch.inference_mode()
+    def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
+        if (sampler := self.choose_sampler(config, self.stop)) is None:
+            return self.alone.sample(evidence, config, generator)
+        fine = DeviceEvidence.of(self.coarsening.fine, evidence)
+        coarse = self.coarsening.evidence(fine) if evidence.is_empty else self.coarse_evidence(fine)
+        bits = sampler(self.denoiser, coarse, generator)
+        conditionals = self.closing.conditionals(self.coarsening.with_leading_bits(fine, bits.llr))
+        return Draw(sample_fields(conditionals, fine.cells, generator).T, bits.calls, bits.truncated)
+
+    @torch.inference_mode()
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+        cells = cells.T.long().contiguous()
+        fine = DeviceEvidence.of_context(self.coarsening.fine, cells)
+        has_context = self.coarsening.fine.layout.is_context.any()
+        coarse = self.coarse_evidence(fine) if has_context else self.coarsening.evidence(fine)
+        u = torch.full_like(fine.free[0], self.stop)
+        estimates = [
+            path_nats(self.denoiser, self.coarsening.cells(cells), coarse, self.stop, _BOUND_LEVELS, generator)
+            + self.closing_nats(cells, fine, u, generator)
+            for _ in range(draws)
+        ]
+        return torch.stack(estimates, 1)
+
+    def coarse_evidence(self, fine: DeviceEvidence) -> DeviceEvidence:
+        """The evidence for the denoiser. A given cell says more than its coarse cell: the embedding carries that."""
+        with torch.no_grad():
+            hidden = self.closing.encode(fine)[2]
+        return replace(self.coarsening.evidence(fine), embedding=self.read_evidence @ hidden)
+
+    def closing_nats(self, cells: Tensor, evidence: DeviceEvidence, u: Tensor, generator: torch.Generator) -> Tensor:
+        """(B,) −ln q(cells | evidence, y), where y is the leading bits of (F, B) ``cells``, noised to the levels u."""
+        y = noised(self.coarsening.coarse.signs(self.coarsening.cells(cells)), u, generator)
+        return self.closing.nats(cells, self.coarsening.with_leading_bits(evidence, u * y))
