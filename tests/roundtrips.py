@@ -39,7 +39,7 @@ def perfect(codec, table, condition, rows=20_000):
     chance = ((cells == known) | (known == FREE)).all(axis=1).astype(float)
     for j, weights in given.evidence.weights.items():
         chance *= weights[0, cells[:, j]]
-    return codec.decode(cells[rng.choice(len(cells), rows, p=chance / chance.sum())], rng, given=given)
+    return codec.decode(cells[rng.choice(len(cells), rows, p=chance / chance.sum())], rng, conditions=given)
 
 
 def ignorant(codec, rows=5000, given=None, first_row=0):

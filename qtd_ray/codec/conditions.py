@@ -1,34 +1,32 @@
-"""Conditions as evidence about cells, and as limits on the values that are then drawn inside them."""
+"""A user's conditions, compiled for some rows: evidence about cells, and limits on the values drawn inside them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.base import Column, Decoder, Weights
-from qtd_ray.codec.columns.choice import among
-from qtd_ray.codec.columns.numeric import Quantity
-from qtd_ray.codec.rules.draft import Draft
-from qtd_ray.codec.rules.settle import unsolvable
-from qtd_ray.codec.wiring import Wiring
+from qtd_ray.codec.columns.value_set import among
+from qtd_ray.codec.fields import FieldMap
+from qtd_ray.codec.rules.base import Rule
+from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """What was asked for.
+    """The conditions of B rows.
 
     Attributes:
-        evidence: What the sampler is told.
+        evidence: What they say of the cells, for the sampler.
         values: By column, (B,) values to return as they are, and in which rows.
-        allowed: By column, its part that lies in a given range or set.
+        allowed: By column, its part that lies in a range or set.
     """
 
     evidence: Evidence
@@ -45,29 +43,39 @@ class Conditions:
         """A column's values in its (f, B) cells, as far as the conditions leave them open."""
         if column.name in self.values and self.values[column.name][1].all():
             return self.values[column.name][0]
-        return self.verbatim(column.name, self.allowed.get(column.name, column).decode(cells, rng, first_row))
+        return self.restore(column.name, self.allowed.get(column.name, column).decode(cells, rng, first_row))
 
-    def verbatim(self, name: str, drawn: pa.Array) -> pa.Array:
-        """``drawn``, but with the values that were given."""
+    def restore(self, name: str, drawn: pa.Array) -> pa.Array:
+        """``drawn``, with the values that the conditions fix put back exactly."""
         if name not in self.values:
             return drawn
         array, known = self.values[name]
         return arrays.where(known, array, drawn)
 
-    def draft(self, column: Quantity, cells: Cells, drawn: pa.Array) -> Draft:
-        """``drawn``, for rules and ties to adjust."""
-        fixed = self.values[column.name][1].copy() if column.name in self.values else np.zeros(len(drawn), bool)
-        values, valid = arrays.to_numbers(drawn).copy(), arrays.present(drawn)
-        return Draft(column, cells, values, valid, fixed, self.allowed.get(column.name))
+    def known(self, name: str, rows: int) -> Mask:
+        """A new mask of the rows in which the conditions fix a column's value."""
+        return self.values[name][1].copy() if name in self.values else np.zeros(rows, bool)
+
+    def impose(self, cells: Cells, layout: BitLayout, rng: np.random.Generator) -> Cells:
+        """(B, F) cells, with any that the evidence rules out drawn again. An exact sampler leaves none."""
+        if not self.values and not self.allowed:
+            return cells
+        observed = self.evidence.cells
+        cells = np.where(observed == FREE, cells, observed)
+        for j, weights in self.evidence.weights.items():
+            rows = np.flatnonzero((weights[np.arange(len(cells)), cells[:, j]] == 0) & (observed[:, j] == FREE))
+            cumulative = np.cumsum(weights[rows] * layout.fields[j].prior, axis=1)
+            cells[rows, j] = (cumulative <= cumulative[:, -1:] * rng.random((len(rows), 1))).sum(1)
+        return cells
 
 
 class ConditionsBuilder:
-    """Collects what is known about some rows, column by column."""
+    """Collects the conditions of some rows, column by column."""
 
-    def __init__(self, wiring: Wiring, rows: int) -> None:
-        self.wiring, self.rows = wiring, rows
-        self.cells = np.full((len(wiring.fields), rows), FREE, np.int32)
-        self.weights: dict[int, NDArray[Any]] = {}
+    def __init__(self, fields: FieldMap, rows: int) -> None:
+        self.fields, self.rows = fields, rows
+        self.cells = np.full((fields.count, rows), FREE, np.int32)
+        self.weights: dict[Column | Rule, Weights] = {}
         self.values: dict[str, tuple[pa.Array, Mask]] = {}
         self.allowed: dict[str, Decoder] = {}
 
@@ -83,9 +91,8 @@ class ConditionsBuilder:
             options = arrays.take(options, np.unique(arrays.index_in(options, options)))
         if len(options) == 1:
             return self.observe(column, arrays.take(options, np.zeros(self.rows)), np.ones(self.rows, bool))
-        choice, weights = among(column, options)
-        self.allowed[column.name] = choice
-        return self.weigh(column, weights)
+        self.allowed[column.name], self.weights[column] = among(column, options)
+        return None
 
     def partial(self, column: Column, array: pa.Array) -> None:
         """A value for each row, or null to leave it to the model."""
@@ -94,12 +101,13 @@ class ConditionsBuilder:
 
     def observe(self, column: Column, array: pa.Array, known: Mask) -> None:
         """These values in the rows that are ``known``. One that has no cell tells the sampler nothing."""
-        self.cells[self.wiring.spans[column]] = np.where(known, column.encode(array), FREE)
+        self.cells[self.fields.spans[column]] = np.where(known, column.encode(array), FREE)
         self.values[column.name] = array, known
 
-    def weigh(self, column: Column, weights: Weights) -> None:
-        """Evidence for the rows that are not observed."""
-        self.weights.update({self.wiring.spans[column].start + j: each for j, each in weights.items()})
+    def fill(self, column: Column, array: pa.Array) -> None:
+        """A value for each row, or null where the model must draw one that is not null."""
+        self.observe(column, array, arrays.present(array))
+        self.weights[column] = column.not_null()
 
     def _confine(self, column: Column, ends: Mapping[str, Any]) -> None:
         if not set(ends) <= {"min", "max"} or not ends:
@@ -107,58 +115,41 @@ class ConditionsBuilder:
         if not arrays.is_ordered(column.type):
             raise ValueError(f"column {column.name!r} holds {column.type}, which has no ranges; give its values")
         low, high = literals.to_bounds(ends.get("min"), ends.get("max"), column.name, column.type)
-        part, weights = column.between(low, high)
-        self.allowed[column.name] = part
-        self.weigh(column, weights)
+        self.allowed[column.name], self.weights[column] = column.between(low, high)
 
-    def check_orders(self, in_range: bool, culprit: str) -> None:
-        """Refuse what contradicts an order; if ``in_range``, also what needs a value outside the training range."""
-        for order in self.wiring.plan.orders:
-            if unsolvable(order, {name: self._draft(name) for name in order.names}, in_range).any():
-                raise ValueError(f"{culprit} no way to obey the rule {' and '.join(map(str, order.rules))}")
+    def affected(self) -> Iterator[Rule]:
+        """The rules that name a column with a condition, from the last back."""
+        for rule in reversed(self.fields.rules):
+            if any(name in self.values or self.weights.get(self.fields.columns[name]) for name in rule.names):
+                yield rule
 
-    def check_combinations(self, culprit: str) -> None:
-        """Refuse what no kept combination has."""
-        for combination in self.wiring.plan.combinations:
-            if not combination.evidence(*self._members(combination.names))[2].all():
-                raise ValueError(f"{culprit} no way to obey the rule {combination}")
+    def check(self, rules: Iterable[Rule], cause: str, in_range: bool) -> None:
+        """Refuse what contradicts a rule; if ``in_range``, also what needs a value outside the training range."""
+        for rule in rules:
+            if rule.contradicted(self._batch(rule), in_range).any():
+                raise ValueError(f"{cause} no way to obey the rule {rule}")
 
-    def _known(self, name: str) -> tuple[pa.Array, Mask]:
-        return self.values.get(name) or (pa.nulls(self.rows, self.wiring.column(name).type), np.zeros(self.rows, bool))
-
-    def _draft(self, name: str) -> Draft:
-        """The column as far as it is known. Where it is not, the sampler may draw a value, so there must be room."""
-        column, (array, known), allowed = self.wiring.quantity(name), self._known(name), self.allowed.get(name)
-        valid = arrays.present(array) | ~known
-        return Draft(column, self.cells[self.wiring.spans[column]], arrays.to_numbers(array), valid, known, allowed)
-
-    def _members(self, names: Collection[str]) -> tuple[Cells, dict[int, NDArray[Any]]]:
-        own = self.wiring.first_fields(names)
-        return self.cells[own], {i: self.weights[j] for i, j in enumerate(own) if j in self.weights}
-
-    def given(self) -> Conditions:
-        """All that was collected, with what it implies for the fields that link columns."""
-        wiring, plan = self.wiring, self.wiring.plan
-        for combination in plan.combinations:
-            members, weights = self._members(combination.names)
-            if weights or (members != FREE).any():
-                j = wiring.spans[combination].start
-                self.cells[j], self.weights[j], _ = combination.evidence(members, weights)
-        for link in plan.derived:
-            if self.values.keys() & set(link.names):
-                table, known = zip(*map(self._known, link.names), strict=True)
-                self.cells[wiring.spans[link]] = wiring.encode_link(
-                    link,
-                    dict(zip(link.names, table, strict=True)),
-                    self.cells,
-                    dict(zip(link.names, known, strict=True)),
-                )
+    def build(self) -> Conditions:
+        """All that was collected, with what it implies under the rules."""
+        fields = self.fields
+        for rule in self.affected():
+            self.cells[fields.spans[rule]], self.weights[rule] = rule.evidence(self._batch(rule))
+        by_field = {fields.spans[owner].start + j: w for owner, own in self.weights.items() for j, w in own.items()}
         weights = {
-            i: np.broadcast_to(np.asarray(self.weights[j], np.float32), (self.rows, wiring.fields[j].size))
-            for i, j in enumerate(wiring.modelled.tolist())
-            if j in self.weights and (self.cells[j] == FREE).any() and (self.weights[j] != 1).any()
+            i: np.broadcast_to(np.asarray(by_field[j], np.float32), (self.rows, fields.layout.fields[i].size))
+            for i, j in enumerate(fields.modelled.tolist())
+            if j in by_field and (self.cells[j] == FREE).any() and (by_field[j] != 1).any()
         }
-        return Conditions(Evidence(wiring.to_rows(self.cells), weights), self.values, self.allowed)
+        return Conditions(Evidence(fields.to_rows(self.cells), weights), self.values, self.allowed)
+
+    def _batch(self, rule: Rule) -> Batch:
+        batch = {}
+        for name in rule.names:
+            column = self.fields.columns[name]
+            values, known = self.values.get(name) or (pa.nulls(self.rows, column.type), np.zeros(self.rows, bool))
+            cells, weights = self.cells[self.fields.spans[column]], self.weights.setdefault(column, {})
+            batch[name] = ColumnBatch(column, cells, values, known, self.allowed.get(name), weights)
+        return batch
 
 
 def _options(column: Column, condition: Any) -> list[Any]:
@@ -184,13 +175,3 @@ def _options(column: Column, condition: Any) -> list[Any]:
 def _refuse(column: Column, array: pa.Array, lenient: bool) -> None:
     if reason := next(column.refusals(array, lenient), None):
         raise ValueError(f"column {column.name!r} {reason}")
-
-
-def obey(cells: Cells, evidence: Evidence, layout: BitLayout, rng: np.random.Generator) -> Cells:
-    """(B, F) cells, with any that the evidence rules out drawn again. An exact sampler leaves none."""
-    cells = np.where(evidence.cells == FREE, cells, evidence.cells)
-    for j, weights in evidence.weights.items():
-        rows = np.flatnonzero((weights[np.arange(len(cells)), cells[:, j]] == 0) & (evidence.cells[:, j] == FREE))
-        running = np.cumsum(weights[rows] * layout.fields[j].prior, axis=1)
-        cells[rows, j] = (running <= running[:, -1:] * rng.random((len(rows), 1))).sum(1)
-    return cells

@@ -1,4 +1,4 @@
-"""Single values as people and JSON write them, to and from a column's own terms."""
+"""Single values as people and JSON write them, converted to and from a column's Arrow type."""
 
 from __future__ import annotations
 
@@ -23,60 +23,60 @@ _MICROSECOND = timedelta(microseconds=1)
 _UNREADABLE = (ValueError, TypeError, KeyError, ArithmeticError, AttributeError)
 
 
-def to_array(values: Sequence[Any], name: str, kind: pa.DataType) -> pa.Array:
-    """Given values, which may be strings or None, in the column's type."""
-    if arrays.is_text(kind):
-        return arrays.from_texts([None if value is None else str(value) for value in values], kind)
-    if arrays.is_list(kind):
-        lists = [None if value is None else to_array(value, name, kind.value_type) for value in values]
+def to_array(values: Sequence[Any], name: str, dtype: pa.DataType) -> pa.Array:
+    """The values of a condition, which may be strings or None, in the column's type."""
+    if arrays.is_text(dtype):
+        return arrays.from_texts([None if value is None else str(value) for value in values], dtype)
+    if arrays.is_list(dtype):
+        lists = [None if value is None else to_array(value, name, dtype.value_type) for value in values]
         try:
-            return pa.array(lists, kind)
+            return pa.array(lists, dtype)
         except pa.ArrowException as error:
-            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
-    if pa.types.is_null(kind):
+            raise ValueError(f"column {name!r} holds {dtype}: {error}") from None
+    if pa.types.is_null(dtype):
         return (
             to_array(values, name, pa.string()) if any(value is not None for value in values) else pa.nulls(len(values))
         )
-    numbers = [0 if value is None else _number(value, name, kind) for value in values]
+    numbers = [0 if value is None else _number(value, name, dtype) for value in values]
     valid = np.array([value is not None for value in values], bool)
-    if arrays.is_wide(kind):
+    if arrays.is_wide(dtype):
         try:
-            return arrays.from_texts([None if value is None else str(value).strip() for value in values], kind)
+            return arrays.from_texts([None if value is None else str(value).strip() for value in values], dtype)
         except pa.ArrowInvalid as error:
-            raise ValueError(f"column {name!r} holds {kind}: {error}") from None
-    if arrays.is_real(kind):
-        return arrays.from_numbers(np.array(numbers, np.float64), kind, valid)
-    least, most = whole_range(kind)
+            raise ValueError(f"column {name!r} holds {dtype}: {error}") from None
+    if arrays.is_real(dtype):
+        return arrays.from_numbers(np.array(numbers, np.float64), dtype, valid)
+    least, most = whole_range(dtype)
     for value, number in zip(values, numbers, strict=True):
         if not least <= number <= most or number != int(number):
-            raise ValueError(f"column {name!r} holds {kind}, and {value!r} is not one")
-    return arrays.from_numbers(np.array([int(n) % 2**64 for n in numbers], np.uint64).view(np.int64), kind, valid)
+            raise ValueError(f"column {name!r} holds {dtype}, and {value!r} is not one")
+    return arrays.from_numbers(np.array([int(n) % 2**64 for n in numbers], np.uint64).view(np.int64), dtype, valid)
 
 
-def to_bounds(low: Any, high: Any, name: str, kind: pa.DataType) -> tuple[Any, Any]:
+def to_bounds(low: Any, high: Any, name: str, dtype: pa.DataType) -> tuple[Any, Any]:
     """The ends of a closed range, either of which may be None, as numbers of `to_numbers`."""
-    least, most = (-np.inf, np.inf) if arrays.is_real(kind) else (-(2**63), 2**63 - 1)
-    low = least if low is None else min(max(_number(low, name, kind), least), most)
-    high = most if high is None else min(max(_upper_end(high, name, kind), least), most)
+    least, most = (-np.inf, np.inf) if arrays.is_real(dtype) else (-(2**63), 2**63 - 1)
+    low = least if low is None else min(max(_number(low, name, dtype), least), most)
+    high = most if high is None else min(max(_upper_end(high, name, dtype), least), most)
     if low > high:
         raise ValueError(f"column {name!r} has no value in the given range, which ends before it starts")
-    if kind in (pa.float32(), pa.float16()):
-        return _held(low, kind, np.inf), _held(high, kind, -np.inf)
-    return (float(low), float(high)) if arrays.is_real(kind) else (ceil(low), floor(high))
+    if dtype in (pa.float32(), pa.float16()):
+        return _nearest_inside(low, dtype, np.inf), _nearest_inside(high, dtype, -np.inf)
+    return (float(low), float(high)) if arrays.is_real(dtype) else (ceil(low), floor(high))
 
 
-def _upper_end(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
+def _upper_end(value: Any, name: str, dtype: pa.DataType) -> Fraction | float:
     """Among timestamps, a range that ends on a date includes the whole of that day."""
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(dtype):
         with suppress(ValueError, OverflowError):
-            return _number(date.fromisoformat(str(value).strip()) + timedelta(days=1), name, kind) - 1
-    return _number(value, name, kind)
+            return _number(date.fromisoformat(str(value).strip()) + timedelta(days=1), name, dtype) - 1
+    return _number(value, name, dtype)
 
 
-def _held(bound: Any, kind: pa.DataType, inwards: float) -> float:
+def _nearest_inside(bound: Any, dtype: pa.DataType, inwards: float) -> float:
     """The nearest value inside a bound that a narrow float holds, so that rounding to the type cannot cross it."""
-    most = float(np.finfo(dtype := f"f{kind.byte_width}").max)
-    near = np.array([min(max(bound, -most), most)], dtype)
+    most = float(np.finfo(narrow := f"f{dtype.byte_width}").max)
+    near = np.array([min(max(bound, -most), most)], narrow)
     if bound != shortest(near)[0] and (float(near[0]) < bound if inwards > 0 else float(near[0]) > bound):
         near = np.nextafter(near, near.dtype.type(np.sign(inwards) * most))
     return float(shortest(near)[0])
@@ -84,45 +84,45 @@ def _held(bound: Any, kind: pa.DataType, inwards: float) -> float:
 
 def to_json(array: pa.Array) -> list[Any]:
     """Values as JSON has them; what it has no type for, as text that `to_array` reads back."""
-    kind = array.type
-    if pa.types.is_floating(kind):
+    dtype = array.type
+    if pa.types.is_floating(dtype):
         return arrays.to_numbers(array).tolist()
-    if pa.types.is_duration(kind):
-        return [ticks / arrays.ticks_per_second(kind) for ticks in arrays.to_numbers(array).tolist()]
-    return (array.cast(pa.string()) if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) else array).to_pylist()
+    if pa.types.is_duration(dtype):
+        return [ticks / arrays.ticks_per_second(dtype) for ticks in arrays.to_numbers(array).tolist()]
+    return (array.cast(pa.string()) if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype) else array).to_pylist()
 
 
-def whole_range(kind: pa.DataType) -> tuple[int, int]:
-    if pa.types.is_decimal(kind):
-        return 1 - 10**kind.precision, 10**kind.precision - 1
-    if pa.types.is_unsigned_integer(kind) or pa.types.is_boolean(kind):
-        return 0, 2**kind.bit_width - 1
-    return -(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1
+def whole_range(dtype: pa.DataType) -> tuple[int, int]:
+    if pa.types.is_decimal(dtype):
+        return 1 - 10**dtype.precision, 10**dtype.precision - 1
+    if pa.types.is_unsigned_integer(dtype) or pa.types.is_boolean(dtype):
+        return 0, 2**dtype.bit_width - 1
+    return -(2 ** (dtype.bit_width - 1)), 2 ** (dtype.bit_width - 1) - 1
 
 
-def _number(value: Any, name: str, kind: pa.DataType) -> Fraction | float:
+def _number(value: Any, name: str, dtype: pa.DataType) -> Fraction | float:
     """The value in the unit of `to_numbers`, exactly."""
     try:
-        if pa.types.is_boolean(kind):
+        if pa.types.is_boolean(dtype):
             return _BOOLEANS[str(value).strip().lower()]
-        if arrays.is_moment(kind):
-            return _seconds_since_1970(value, kind) * arrays.ticks_per_day(kind) / 86_400
-        if pa.types.is_temporal(kind):
-            return _seconds(value, kind) * arrays.ticks_per_second(kind)
+        if arrays.is_datetime(dtype):
+            return _seconds_since_1970(value, dtype) * arrays.ticks_per_day(dtype) / 86_400
+        if pa.types.is_temporal(dtype):
+            return _seconds(value, dtype) * arrays.ticks_per_second(dtype)
         rough = float(str(value))
         if isnan(rough):
             raise ValueError
-        if arrays.is_real(kind) or isinf(rough) or rough == 0:
+        if arrays.is_real(dtype) or isinf(rough) or rough == 0:
             return rough
-        return Fraction(Decimal(str(value))) * Fraction(10) ** (kind.scale if pa.types.is_decimal(kind) else 0)
+        return Fraction(Decimal(str(value))) * Fraction(10) ** (dtype.scale if pa.types.is_decimal(dtype) else 0)
     except _UNREADABLE:
-        like = "; write it like 2021-03-04 or 2021-03-04T09:30" if arrays.is_moment(kind) else ""
-        raise ValueError(f"column {name!r} holds {kind}, and {value!r} is not one{like}") from None
+        like = "; write it like 2021-03-04 or 2021-03-04T09:30" if arrays.is_datetime(dtype) else ""
+        raise ValueError(f"column {name!r} holds {dtype}, and {value!r} is not one{like}") from None
 
 
-def _seconds_since_1970(value: date | str | np.datetime64, kind: pa.DataType) -> Fraction:
-    """A moment without an offset is local to the column's zone."""
-    text, zone = str(value).strip(), getattr(kind, "tz", None)
+def _seconds_since_1970(value: date | str | np.datetime64, dtype: pa.DataType) -> Fraction:
+    """A date or timestamp without an offset is local to the column's zone."""
+    text, zone = str(value).strip(), getattr(dtype, "tz", None)
     moment = datetime.fromisoformat(text)
     digits = re.search(r"\.\d+", text)  # A datetime would drop the nanoseconds.
     whole = (
@@ -134,8 +134,8 @@ def _seconds_since_1970(value: date | str | np.datetime64, kind: pa.DataType) ->
     return int(whole) + Fraction(digits[0] if digits else 0)
 
 
-def _seconds(value: time | timedelta | str | float, kind: pa.DataType) -> Fraction:
+def _seconds(value: time | timedelta | str | float, dtype: pa.DataType) -> Fraction:
     """A time of day, or a duration, which may be written as its seconds."""
-    if pa.types.is_time(kind):
+    if pa.types.is_time(dtype):
         value = datetime.combine(date.min, time.fromisoformat(str(value).strip())) - datetime.min
     return Fraction(value // _MICROSECOND, 10**6) if isinstance(value, timedelta) else Fraction(str(float(str(value))))

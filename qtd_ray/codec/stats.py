@@ -3,41 +3,91 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
-from qtd_ray.codec.columns.temporal import day_and_time
-from qtd_ray.codec.columns.vector import elements, lengths
-from qtd_ray.codec.config import DEFAULTS, KINDS, MOST_COLUMNS, CodecConfig, most_distinct, suggestion
-from qtd_ray.codec.numbers.sketch import Sketch
-from qtd_ray.codec.numbers.tally import Tally
-from qtd_ray.codec.rules.combinations import tally_combinations
-from qtd_ray.codec.rules.order import ascending, common_type, measure_order
-from qtd_ray.codec.rules.ties import Matches
+from qtd_ray.codec.columns.kinds import kind_named, kinds_for
+from qtd_ray.codec.config import DEFAULTS, CodecConfig
+from qtd_ray.codec.limits import check_width, most_distinct
+from qtd_ray.codec.messages import no_such_column
+from qtd_ray.codec.numbers.counts import ValueCounts
+from qtd_ray.codec.numbers.sketch import QuantileSketch
+from qtd_ray.codec.rules.base import RuleSpec
+from qtd_ray.codec.rules.kinds import rule_specs
+from qtd_ray.codec.summary import ColumnSummary, Statistic
 
-Key = tuple[Any, ...]
+
+@dataclass(frozen=True, eq=False)
+class ColumnStats:
+    """The statistics of a column whose kind is not yet known. `ColumnSummary` says what each is.
+
+    Attributes:
+        numbers: Its values as numbers.
+        texts: Its values as text, if numbers do not hold them exactly.
+        parts: What the kinds that accept its type measured for themselves.
+    """
+
+    numbers: QuantileSketch
+    texts: ValueCounts | None
+    parts: tuple[Statistic, ...]
+
+    @classmethod
+    def of(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> ColumnStats:
+        numbers, texts = np.zeros(0, np.int64), None
+        if arrays.is_text(plain.type):
+            texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), 2 * cap)
+        elif arrays.is_list(plain.type):
+            numbers = arrays.list_lengths(plain)
+        elif not pa.types.is_null(plain.type):
+            numbers = arrays.to_numbers(plain)[arrays.present(plain)]
+            if arrays.is_wide(plain.type):
+                texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), cap)
+        parts = (kind.measure(name, column, plain, cap) for kind in kinds_for(plain.type) if kind.accepts(plain.type))
+        return cls(QuantileSketch.of(numbers, cap), texts, tuple(part for part in parts if part is not None))
+
+    def merge(self, other: ColumnStats) -> ColumnStats:
+        texts = self.texts.merge(other.texts) if self.texts and other.texts else None
+        parts = tuple(ours.merge(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True))
+        return ColumnStats(self.numbers.merge(other.numbers), texts, parts)
+
+    def summary(self, field: pa.Field, rows: int) -> ColumnSummary:
+        numbers, parts = self.numbers.summary(), tuple(part.summary() for part in self.parts)
+        frequencies = self.texts.summary() if self.texts else numbers.frequencies
+        return ColumnSummary(field.name, field.type, rows, frequencies, numbers, parts)
+
+
+@dataclass(frozen=True, eq=False)
+class TableSummary:
+    """The summary of `TableStats`, attribute by attribute. A codec is fitted from this alone."""
+
+    schema: pa.Schema
+    rows: int
+    columns: Mapping[str, ColumnSummary]
+    rules: Mapping[RuleSpec, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class TableStats:
     """Statistics of bounded size. `merge` is associative and commutative, so the split into pieces does not matter.
 
-    They hold real values, rare ones included: never store or log them.
+    They hold real values, rare ones included, and so does their summary: never store or log either.
 
     Attributes:
         schema: The table's schema, without metadata.
         rows: How many rows were seen.
-        parts: Sketches and tallies by what they describe, such as ``("value", name)``. Each has a `merge`.
+        columns: The statistics of each column, by name.
+        rules: Those of each declared rule, and of each search for rules.
     """
 
     schema: pa.Schema
     rows: int
-    parts: Mapping[Key, Any]
+    columns: Mapping[str, ColumnStats]
+    rules: Mapping[RuleSpec, Statistic]
 
     @classmethod
     def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
@@ -46,26 +96,14 @@ class TableStats:
         Raises:
             ValueError: The table has a column that cannot be encoded, or lacks one that ``config`` names.
         """
-        schema = pa.schema([each.remove_metadata() for each in table.schema])
+        schema, specs = pa.schema([each.remove_metadata() for each in table.schema]), rule_specs(config)
         _check_columns(schema, config)
-        _check_rules(schema, config)
-        cap = most_distinct(len(schema))
-        parts: dict[Key, Any] = {}
-        plain = {
-            name: arrays.plain(column, name, arrays.plain_type(column.type))
-            for name, column in zip(schema.names, table.columns, strict=True)
-        }
-        for (name, array), column in zip(plain.items(), table.columns, strict=True):
-            parts.update(_measure(name, array, cap))
-            if pa.types.is_dictionary(column.type) and column.type.ordered:
-                parts["rank", name] = _Ranks.of(column, cap)
-        for names in config.combinations:
-            parts["seen", names] = tally_combinations([plain[name] for name in names], 2 * cap)
-        for rules in config.orders:
-            parts.update(measure_order(rules, plain, common_type(rules, schema), cap))
-        if config.ties:
-            parts["matches",] = Matches.of({name: each for name, each in plain.items() if arrays.is_ordered(each.type)})
-        return cls(schema, table.num_rows, parts)
+        _check_rules(schema, specs, config)
+        cap, plain, columns = most_distinct(len(schema)), {}, {}
+        for name, column in zip(schema.names, table.columns, strict=True):
+            plain[name] = arrays.plain(column, name, arrays.plain_type(column.type))
+            columns[name] = ColumnStats.of(name, column, plain[name], cap)
+        return cls(schema, table.num_rows, columns, {spec: spec.measure(plain, cap) for spec in specs})
 
     def merge(self, other: TableStats) -> TableStats:
         """The statistics of both pieces together."""
@@ -73,96 +111,43 @@ class TableStats:
             ours, theirs = ([f"{each.name}: {each.type}" for each in stats.schema] for stats in (self, other))
             detail = " against ".join(sorted(set(ours) ^ set(theirs))[:2]) or "their order differs"
             raise ValueError(f"the pieces of the table disagree on its columns: {detail}")
-        both = {key: part.merge(other.parts[key]) for key, part in self.parts.items() if key in other.parts}
         pairs = zip(self.schema, other.schema, strict=True)
         schema = pa.schema([ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs])
-        return TableStats(schema, self.rows + other.rows, {**self.parts, **other.parts, **both})
+        columns = {name: stats.merge(other.columns[name]) for name, stats in self.columns.items()}
+        rules = {spec: stats.merge(other.rules[spec]) for spec, stats in self.rules.items()}
+        return TableStats(schema, self.rows + other.rows, columns, rules)
 
-
-@dataclass(frozen=True)
-class _Ranks:
-    """Where each value stands in the dictionary of an ordered categorical."""
-
-    rank: Mapping[Any, int]
-
-    @classmethod
-    def of(cls, column: pa.ChunkedArray, cap: int) -> _Ranks:
-        orders = (chunk.dictionary[:cap].to_pylist() for chunk in column.chunks)
-        return reduce(cls.merge, (cls({value: i for i, value in enumerate(order)}) for order in orders), cls({}))
-
-    def merge(self, other: _Ranks) -> _Ranks:
-        return _Ranks({key: max(self.rank.get(key, 0), other.rank.get(key, 0)) for key in {*self.rank, *other.rank}})
-
-
-def _measure(name: str, array: pa.Array, cap: int) -> Iterator[tuple[Key, Any]]:
-    if arrays.is_text(array.type):
-        yield ("value", name), Tally.of(array.drop_null().cast(pa.large_string()), 2 * cap)
-    elif arrays.is_list(array.type):
-        yield ("value", name), Sketch.of(sizes := lengths(array), cap)
-        length = int(sizes[0]) if len(sizes) else 0
-        check_width(length)
-        for i, (values, valid) in enumerate(zip(*elements(array, name, length), strict=True)):
-            yield ("element", name, i), Sketch.of(values[valid], min(cap, most_distinct(length)))
-    elif not pa.types.is_null(array.type):
-        yield ("value", name), Sketch.of(values := arrays.to_numbers(array)[arrays.present(array)], cap)
-        if arrays.is_wide(array.type):
-            yield ("digits", name), Tally.of(array.drop_null().cast(pa.large_string()), cap)
-        if arrays.is_moment(array.type):
-            for part, numbers in zip(("day", "time"), day_and_time(values, array.type), strict=True):
-                yield (part, name), Sketch.of(numbers, cap)
-
-
-def check_width(columns: int) -> None:
-    """Refuse a table of too many columns."""
-    if columns > MOST_COLUMNS:
-        raise ValueError(
-            f"the table has at least {columns:,} columns, counting each element of a vector, "
-            f"and the limit is {MOST_COLUMNS:,}; leave some out"
-        )
+    def summary(self) -> TableSummary:
+        columns = {each.name: self.columns[each.name].summary(each, self.rows) for each in self.schema}
+        return TableSummary(self.schema, self.rows, columns, {spec: own.summary() for spec, own in self.rules.items()})
 
 
 def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
     if not len(schema):
         raise ValueError("the table has no columns")
-    check_width(sum(getattr(kind, "list_size", 1) for kind in schema.types))
+    check_width(sum(getattr(dtype, "list_size", 1) for dtype in schema.types))
     for position, (name, times) in enumerate(Counter(schema.names).items(), 1):
         if not name.strip():
             raise ValueError(f"column {position} has no name; give it one")
         if times > 1:
             raise ValueError(f"{times} columns are named {name!r}; give each its own name")
-        kind = arrays.plain_type(schema.field(name).type)
-        if not (possible := kinds_for(kind)):
-            raise ValueError(f"column {name!r} holds {kind}, which is not supported; convert it or leave it out")
+        dtype = arrays.plain_type(schema.field(name).type)
+        if not (possible := [kind.kind for kind in kinds_for(dtype)]):
+            raise ValueError(f"column {name!r} holds {dtype}, which is not supported; convert it or leave it out")
         if (wanted := config.columns.get(name, possible[0])) not in possible:
             choices = ", ".join(possible)
-            raise ValueError(f"column {name!r} holds {kind}, so its kind cannot be {wanted}; choose from {choices}")
+            raise ValueError(f"column {name!r} holds {dtype}, so its kind cannot be {wanted}; choose from {choices}")
 
 
-def _check_rules(schema: pa.Schema, config: CodecConfig) -> None:
-    combined = [name for names in config.combinations for name in names]
-    ordered = [name for rules in config.orders for name in ascending(rules)]
-    for name in (*config.columns, *combined, *ordered):
-        if name not in schema.names:
-            raise ValueError(f"there is no column {name!r}; {suggestion(name, schema.names)}")
-    for name in combined:
-        kind = schema.field(name).type
-        if name in ordered:
-            raise ValueError(f"column {name!r} is in both a seen(...) rule and an order; keep one of the two")
-        if config.columns.get(name, "category") != "category" or arrays.is_list(kind) or pa.types.is_null(kind):
-            raise ValueError(f"column {name!r} is in a seen(...) rule, so it must be a category")
-    for name in ordered:
-        if config.columns.get(name, "number") not in ("number", "timestamp"):
-            raise ValueError(f"column {name!r} is ordered by a rule, so it must be a number or a timestamp")
-
-
-def kinds_for(kind: pa.DataType) -> tuple[str, ...]:
-    """The kinds of column that a plain type can be, the usual one first."""
-    if arrays.is_text(kind):
-        return "category", "key", "text"
-    if arrays.is_list(kind):
-        return ("vector",) if arrays.is_number(kind.value_type) else ()
-    if arrays.is_moment(kind):
-        return "timestamp", "number", "category"
-    if arrays.is_ordered(kind):
-        return ("number", "category", "key") if arrays.is_number(kind) else ("number", "category")
-    return {pa.bool_(): ("category",), pa.null(): KINDS}.get(kind, ())
+def _check_rules(schema: pa.Schema, specs: Sequence[RuleSpec], config: CodecConfig) -> None:
+    named, known = [(name, spec) for spec in specs for name in spec.names], schema.names
+    for name in (*config.columns, *dict(named)):
+        if name not in known:
+            raise no_such_column(name, known)
+    owners: dict[str, RuleSpec] = {}
+    for name, spec in named:
+        if (first := owners.setdefault(name, spec)) is not spec:
+            raise ValueError(f"column {name!r} is in both {first.noun} and {spec.noun}; keep one of the two")
+    kinds = {name: kind_named(kind, name) for name, kind in config.columns.items()}
+    for spec in specs:
+        spec.check(schema, kinds)

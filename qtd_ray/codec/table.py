@@ -1,4 +1,4 @@
-"""A table as cells, and cells as a table."""
+"""The codec of a whole table: its columns and its rules, applied together."""
 
 from __future__ import annotations
 
@@ -13,17 +13,16 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 from qtd_ray.codec import arrays
-from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnSummary
-from qtd_ray.codec.columns.categorical import Category
-from qtd_ray.codec.conditions import Conditions, ConditionsBuilder, obey
-from qtd_ray.codec.config import DEFAULTS, MOST_BITS, CodecConfig
-from qtd_ray.codec.consensus import consensus
-from qtd_ray.codec.notices import notices
-from qtd_ray.codec.plan import Plan
-from qtd_ray.codec.rules.settle import settle
-from qtd_ray.codec.rules.ties import apply_ties
-from qtd_ray.codec.stats import TableStats
-from qtd_ray.codec.wiring import Wiring
+from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnDescription
+from qtd_ray.codec.conditions import Conditions, ConditionsBuilder
+from qtd_ray.codec.config import DEFAULTS, CodecConfig
+from qtd_ray.codec.draws import Draws
+from qtd_ray.codec.fields import FieldMap
+from qtd_ray.codec.fitting import fit_table
+from qtd_ray.codec.limits import MOST_BITS
+from qtd_ray.codec.rules.base import Rule
+from qtd_ray.codec.rules.batch import Batch, ColumnBatch
+from qtd_ray.codec.stats import TableStats, TableSummary
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +38,16 @@ class TableCodec:
         schema: The columns and their types, in and out.
         rows: How many rows it was fitted on.
         notices: What the user should know of how the table is treated.
+        columns: The encoding of each column of the schema.
+        rules: The declared and discovered rules, in the order in which they are applied.
+        gray: Whether the bit codes of neighbouring cells differ in one bit.
     """
 
     schema: pa.Schema
     rows: int
     notices: tuple[str, ...]
-    plan: Plan
+    columns: tuple[Column, ...]
+    rules: tuple[Rule, ...]
     gray: bool
 
     @classmethod
@@ -57,87 +60,94 @@ class TableCodec:
 
     @classmethod
     def from_stats(cls, stats: TableStats, config: CodecConfig = DEFAULTS) -> TableCodec:
-        """The codec for a table. ``config`` must be the one that the statistics were gathered with.
+        """The codec for a table. ``config`` must be the one that the statistics were gathered with."""
+        return cls.from_summary(stats.summary(), config)
+
+    @classmethod
+    def from_summary(cls, summary: TableSummary, config: CodecConfig = DEFAULTS) -> TableCodec:
+        """The codec for a table of which only this is known.
 
         Raises:
             ValueError: The table is too small or too wide, or a rule cannot hold.
         """
-        plan = Plan.fit(stats, config)
+        columns, rules, notices = fit_table(summary, config)
         # NaN comes out as null, even where the schema allowed none.
-        fields = zip(stats.schema, plan.columns, strict=True)
+        fields = zip(summary.schema, columns, strict=True)
         schema = pa.schema([each.with_nullable(each.nullable or column.nullable) for each, column in fields])
-        codec = cls(schema, stats.rows, tuple(notices(plan, stats, config)), plan, config.gray)
+        codec = cls(schema, summary.rows, notices, columns, rules, config.gray)
         if codec.layout.bits > MOST_BITS:
             raise ValueError(
                 f"a row takes {codec.layout.bits:,} bits, and the limit is {MOST_BITS:,}; use fewer columns or bits"
             )
-        ConditionsBuilder(codec._wiring, 1).check_orders(in_range=True, culprit="the training data leave")
+        ConditionsBuilder(codec._fields, 1).check(rules, "the training data leave", in_range=True)
         return codec
 
     @cached_property
-    def _wiring(self) -> Wiring:
-        return Wiring(self.plan, self.gray)
+    def _fields(self) -> FieldMap:
+        return FieldMap(self.columns, self.rules, self.gray)
 
     @property
     def layout(self) -> BitLayout:
         """The fields of a row."""
-        return self._wiring.layout
+        return self._fields.layout
 
     def encode(self, table: pa.Table) -> Cells:
         """(B, F) cells. A value that has none, being unseen, gets the nearest or the most frequent."""
-        return self._wiring.to_rows(self._encode(self._read(table))[0]).clip(0)
+        return self._fields.to_rows(self._encode(self._read(table))[0]).clip(0)
 
     def locate(self, table: pa.Table) -> tuple[Cells, NDArray[np.float64]]:
         """The cells of `encode`, and for each row −ln P(values | cells), which is large if a value is unseen."""
         table, misfits = self._coerced(table)
-        wiring, plain = self._wiring, self._read(table)
-        cells, unseen = self._encode(plain)
-        nats = UNSEEN_NATS * (unseen + misfits)
-        copied = {tie.target: cells[wiring.spans[tie].start] > 0 for tie in self.plan.ties}
-        for column in self.plan.columns:
-            own = cells[wiring.spans[column]]
-            nats += np.where(copied.get(column.name, False), 0, column.nats(plain[column.name], own))
+        spans, plain = self._fields.spans, self._read(table)
+        cells, batch = self._encode(plain)
+        nats = UNSEEN_NATS * misfits
+        determined: dict[str, Any] = dict.fromkeys(plain, False)
+        for rule in self.rules:
+            nats += UNSEEN_NATS * rule.broken(batch, cells[spans[rule]])
+            for name, rows in rule.determined(cells[spans[rule]]).items():
+                determined[name] = determined[name] | rows
+        for column in self.columns:
+            own = cells[spans[column]]
+            nats += np.where(determined[column.name], 0, column.nats(plain[column.name], own))
             nats += UNSEEN_NATS * (own[0] == FREE)
-        for order in self.plan.orders:
-            nats += UNSEEN_NATS * order.broken(plain)
-        return wiring.to_rows(cells).clip(0), nats
+        return self._fields.to_rows(cells).clip(0), nats
 
     def _coerced(self, table: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
         """The table with the values that their column's type cannot hold rounded, and how many each row has."""
-        kinds, misfits = {column.name: column.type for column in self.plan.columns}, np.zeros(len(table))
+        types, misfits = {column.name: column.type for column in self.columns}, np.zeros(len(table))
         for i, (name, found) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
-            kind = kinds.get(name, found)
-            numbers = arrays.is_number(found) and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
-            if found != kind and (numbers or (arrays.is_moment(found) and arrays.is_moment(kind))):
-                array, changed = arrays.rounded(table.column(i), kind)
+            dtype = types.get(name, found)
+            numbers = arrays.is_number(found) and (pa.types.is_integer(dtype) or pa.types.is_decimal(dtype))
+            if found != dtype and (numbers or (arrays.is_datetime(found) and arrays.is_datetime(dtype))):
+                array, changed = arrays.rounded(table.column(i), dtype)
                 table, misfits = table.set_column(i, name, array), misfits + changed
         return table, misfits
 
     def _read(self, table: pa.Table, names: Collection[str] | None = None) -> dict[str, pa.Array]:
         """These columns, by default all, in their plain types."""
         plain = {}
-        for column in self.plan.columns if names is None else map(self._wiring.column, names):
+        for column in self.columns if names is None else map(self._fields.column, names):
             if len(found := table.schema.get_all_field_indices(column.name)) != 1:
                 how_many = f"{len(found)} columns" if found else "no column"
                 raise ValueError(f"the table has {how_many} named {column.name!r}, and the model needs one")
             plain[column.name] = arrays.plain(table.column(found[0]), column.name, column.type)
         return plain
 
-    def _encode(self, plain: Mapping[str, pa.Array]) -> tuple[Cells, NDArray[np.float64]]:
-        """(A, B) cells, which may be `FREE`, and how many unseen combinations each row has."""
-        wiring, rows = self._wiring, len(next(iter(plain.values())))
-        cells, unseen = np.empty((len(wiring.fields), rows), np.int32), np.zeros(rows)
-        for column in self.plan.columns:
-            cells[wiring.spans[column]] = column.encode(plain[column.name])
-        for combination in self.plan.combinations:
-            cells[wiring.spans[combination]], seen = combination.encode(cells[wiring.first_fields(combination.names)])
-            unseen += ~seen
-        for link in self.plan.derived:
-            cells[wiring.spans[link]] = wiring.encode_link(link, plain, cells)
-        return cells, unseen
+    def _encode(self, plain: Mapping[str, pa.Array]) -> tuple[Cells, Batch]:
+        """(A, B) cells, which may be `FREE`, and the columns that rules name."""
+        fields, rows = self._fields, len(next(iter(plain.values())))
+        cells, known = np.empty((fields.count, rows), np.int32), np.ones(rows, bool)
+        for column in self.columns:
+            cells[fields.spans[column]] = column.encode(plain[column.name])
+        batch = {
+            each.name: ColumnBatch(each, cells[fields.spans[each]], plain[each.name], known) for each in fields.ruled
+        }
+        for rule in self.rules:
+            cells[fields.spans[rule]] = rule.encode(batch)
+        return cells, batch
 
     def condition(self, given: Mapping[str, Any] | pa.Table, rows: int) -> Conditions:
-        """What to tell the sampler and `decode`, so that ``rows`` rows meet some conditions.
+        """Compile conditions for ``rows`` rows. The sampler takes their evidence, and `decode` the whole.
 
         Args:
             given: By column: a value, None for null, a list of those, or ``{"min": ..., "max": ...}``, ends included.
@@ -148,95 +158,85 @@ class TableCodec:
         """
         if not isinstance(given, pa.Table) and not given:
             return Conditions(Evidence.none(self.layout, rows))
-        conditions = ConditionsBuilder(self._wiring, rows)
+        conditions = ConditionsBuilder(self._fields, rows)
         if partial := isinstance(given, pa.Table):
             if len(given) != rows:
                 raise ValueError(f"{len(given):,} partial rows give as many new ones, not {rows:,}")
             for name, array in self._read(given, given.column_names).items():
-                conditions.partial(self._wiring.column(name), array)
+                conditions.partial(self._fields.column(name), array)
         else:
             for name, condition in given.items():
-                conditions.require(self._wiring.column(name), condition)
-        culprit = "some partial rows leave" if partial else "the conditions leave"
-        conditions.check_orders(not partial, culprit)
-        conditions.check_combinations(culprit)
-        return conditions.given()
+                conditions.require(self._fields.column(name), condition)
+        cause = "some partial rows leave" if partial else "the conditions leave"
+        conditions.check(conditions.affected(), cause, in_range=not partial)
+        return conditions.build()
 
     def gaps(self, table: pa.Table, columns: Collection[str] | None = None) -> Conditions:
-        """What to tell the sampler and `decode`, so as to fill the null cells of ``columns``, by default all.
+        """The conditions under which the model fills the null cells of ``columns``, by default all.
 
         Every other cell is evidence, null or not. Unseen values raise nothing, and unknown columns are ignored.
         """
         supplied = {*table.column_names, *(columns or ())}
         names = [name for name in self.schema.names if name in supplied]
-        wanted = {self._wiring.column(name) for name in (names if columns is None else columns)}
-        conditions = ConditionsBuilder(self._wiring, len(table))
+        wanted = {self._fields.column(name) for name in (names if columns is None else columns)}
+        conditions = ConditionsBuilder(self._fields, len(table))
         for name, array in self._read(self._coerced(table)[0], names).items():
-            column = self._wiring.column(name)
-            conditions.observe(column, array, arrays.present(array) if column in wanted else np.ones(len(table), bool))
-            if column in wanted:
-                conditions.weigh(column, column.filled())
-        return conditions.given()
+            if (column := self._fields.column(name)) in wanted:
+                conditions.fill(column, array)
+            else:
+                conditions.observe(column, array, np.ones(len(table), bool))
+        return conditions.build()
 
     def decode(
-        self, cells: Cells, rng: np.random.Generator, first_row: int = 0, given: Conditions | None = None
+        self, cells: Cells, rng: np.random.Generator, first_row: int = 0, conditions: Conditions | None = None
     ) -> pa.Table:
-        """A table with `schema`: values drawn inside the (B, F) cells, which obey the rules and ``given``.
+        """A table with `schema`: values drawn inside the (B, F) cells, which meet the rules and the ``conditions``.
 
         Args:
             first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
         """
-        wiring = self._wiring
-        if given is not None and (given.values or given.allowed):
-            cells = obey(cells, given.evidence, self.layout, rng)
-        given, every = given or Conditions(Evidence.none(self.layout, 0)), wiring.from_rows(cells)
-        made = {
-            column.name: given.decode(column, every[wiring.spans[column]], rng, first_row)
-            for column in self.plan.columns
-        }
-        made |= self._adjusted(made, every, rng, given)
-        return pa.Table.from_arrays(
-            list(map(_dress, made.values(), self.plan.columns, self._types)), schema=self.schema
-        )
+        conditions, spans = conditions or Conditions(Evidence.none(self.layout, 0)), self._fields.spans
+        cells = self._fields.from_rows(conditions.impose(cells, self.layout, rng))
+        drawn = {each.name: conditions.decode(each, cells[spans[each]], rng, first_row) for each in self.columns}
+        drawn |= self._apply_rules(drawn, cells, rng, conditions)
+        typed = [each.cast(drawn[each.name], dtype) for each, dtype in zip(self.columns, self._types, strict=True)]
+        return pa.Table.from_arrays(typed, schema=self.schema)
 
-    def _adjusted(
-        self, made: Mapping[str, pa.Array], cells: Cells, rng: np.random.Generator, given: Conditions
+    def _apply_rules(
+        self, drawn: Mapping[str, pa.Array], cells: Cells, rng: np.random.Generator, conditions: Conditions
     ) -> dict[str, pa.Array]:
-        """The columns of orders and ties, made to agree with the (A, B) cells of those."""
-        spans, columns = self._wiring.spans, map(self._wiring.quantity, self._linked)
-        drafts = {each.name: given.draft(each, cells[spans[each]], made[each.name]) for each in columns}
-        for order in self.plan.orders:
-            settle(order, drafts, cells[spans[order]], rng)
-        ruled = {name for order in self.plan.orders for name in order.names}
-        apply_ties({tie: cells[spans[tie].start] for tie in self.plan.ties}, drafts, ruled)
-        return {name: given.verbatim(name, draft.finish()) for name, draft in drafts.items()}
-
-    @cached_property
-    def _linked(self) -> set[str]:
-        return {name for link in self.plan.derived for name in link.names}
+        """The columns that the rules change, so as to hold and to agree with the (A, B) cells."""
+        fields, batch = self._fields, {}
+        for column in fields.ruled:
+            name, own = column.name, cells[fields.spans[column]]
+            known, allowed = conditions.known(name, cells.shape[1]), conditions.allowed.get(name)
+            batch[name] = ColumnBatch(column, own, drawn[name], known, allowed, claimed=name in fields.claimed)
+        for rule in reversed(self.rules):
+            rule.propagate(batch, cells[fields.spans[rule]])
+        for rule in self.rules:
+            rule.adjust(batch, cells[fields.spans[rule]], rng)
+        return {
+            name: conditions.restore(name, new.values) for name, new in batch.items() if new.values is not drawn[name]
+        }
 
     @cached_property
     def _types(self) -> list[pa.DataType]:
         return self.schema.types
 
-    def describe(self) -> list[ColumnSummary]:
-        """Each column. The bits of a rule or a tie count towards one of its columns, so that all add up."""
-        bits = self._wiring.bits_by_column()
-        return [
-            column.summary(kind, bits[column.name]) for column, kind in zip(self.plan.columns, self._types, strict=True)
-        ]
+    def describe(self) -> list[ColumnDescription]:
+        """Each column. The bits of a rule count towards one of its columns, so that all add up."""
+        bits = self._fields.bits_by_column()
+        return [each.describe(dtype, bits[each.name]) for each, dtype in zip(self.columns, self._types, strict=True)]
 
     def best_guess(self, draws: Sequence[pa.Table], filled: Collection[str]) -> pa.Table:
         """One table from ``draws``, which are completions of one table and differ only in the columns ``filled``."""
-        return consensus(draws, filled, self.plan)
-
-
-def _dress(array: pa.Array, column: Column, kind: pa.DataType) -> pa.Array:
-    """A plain array in the column's full type. A category has the same dictionary in every batch."""
-    if not pa.types.is_dictionary(kind):
-        return array if array.type == kind else array.cast(kind)
-    levels = pa.concat_arrays([column.values, array] if isinstance(column, Category) else [array]).drop_null().unique()
-    indices = arrays.from_numbers(arrays.index_in(array, levels), pa.int32(), arrays.present(array))
-    return pa.DictionaryArray.from_arrays(
-        indices.cast(kind.index_type), levels.cast(kind.value_type), ordered=kind.ordered
-    )
+        if len(draws) == 1:
+            return draws[0]
+        stacked = Draws(pa.concat_tables(draws, promote_options="permissive"), len(draws), filled)
+        guesses = {column.name: column.best_guess(stacked) for column in self.columns if column.name in filled}
+        for rule in self.rules:
+            guesses |= rule.best_guess(stacked, guesses)
+        table = stacked.table.slice(0, len(draws[0]))
+        for name, values in guesses.items():
+            table = table.set_column(table.column_names.index(name), table.field(name), values)
+        return table

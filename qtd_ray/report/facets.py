@@ -1,4 +1,4 @@
-"""A column of any type as the numbers and categories by which it is compared.
+"""A column as the numbers and categories by which it is compared, according to its kind's scale of measurement.
 
 Each function takes the column of all the tables end to end, the real rows first, and gives values in that order.
 """
@@ -10,28 +10,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils.extmath import randomized_svd
 
+from qtd_ray.codec.arrays import ticks_per_second
+from qtd_ray.codec.columns.base import Scale
 from qtd_ray.report.rows import Facet, Floats
 
 Stacked = list[tuple[Facet, Floats]]
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_COMPONENTS = 8
 _COMPONENT_CELLS = 2_000_000
 
 
-def of(name: str, column: pa.ChunkedArray, as_labels: bool, real_rows: int, min_count: int) -> Stacked:
-    """The facets of a column, by its type. With ``as_labels``, numbers and dates are categories too."""
-    if pa.types.is_nested(column.type):
-        return _vector(name, column)
-    if pa.types.is_temporal(column.type) and not as_labels:
-        return _temporal(name, column)
-    if pa.types.is_floating(column.type) and not as_labels:
-        return [(Facet(name), _floats(column))]
-    return _category(name, column, real_rows, 1 if pa.types.is_boolean(column.type) else min_count)
+def of(name: str, column: pa.ChunkedArray, scale: Scale, real_rows: int, min_count: int) -> Stacked:
+    """The facets of a column."""
+    match scale:
+        case "nominal":
+            return _category(name, column, real_rows, 1 if pa.types.is_boolean(column.type) else min_count)
+        case "quantitative":
+            return _temporal(name, column) if pa.types.is_temporal(column.type) else [(Facet(name), _floats(column))]
+        case "vector":
+            return _vector(name, column)
+        case "identifier":
+            return _presence(name, column)
 
 
-def presence(name: str, column: pa.ChunkedArray) -> Stacked:
+def _presence(name: str, column: pa.ChunkedArray) -> Stacked:
     """Only whether the column is null, if it ever is."""
     return [(Facet(name, "nulls", ("present",)), np.where(column.is_null(), np.nan, 0))] if column.null_count else []
 
@@ -48,11 +51,11 @@ def _category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int
 def _temporal(name: str, column: pa.ChunkedArray) -> Stacked:
     """A duration in seconds; a time in hours; a date by the local calendar, with its weekday and any time of day."""
     if pa.types.is_duration(column.type):
-        return [(Facet(name), _floats(column.cast(pa.int64())) / _PER_SECOND[column.type.unit])]
+        return [(Facet(name), _floats(column.cast(pa.int64())) / ticks_per_second(column.type))]
     if pa.types.is_time(column.type):
         return [(Facet(name), _floats(column.cast(pa.time64("ns")).cast(pa.int64())) / 3600e9)]
     column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else pc.local_timestamp(column)
-    ticks, per_hour = _floats(column.cast(pa.int64())), 3600 * _PER_SECOND[column.type.unit]
+    ticks, per_hour = _floats(column.cast(pa.int64())), 3600 * ticks_per_second(column.type)
     days, within = np.divmod(ticks, 24 * per_hour)
     facets = [(Facet(name, dated=True), ticks / (24 * per_hour)), (Facet(name, "weekday", _WEEKDAYS), (days + 3) % 7)]
     return [*facets, (Facet(name, "hour"), within / per_hour)] if (within > 0).any() else facets

@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.codec.arrays import is_text
+from qtd_ray.codec.arrays import is_text, plain_type
+from qtd_ray.codec.columns.base import Column, Scale
+from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig, suggestion
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
@@ -91,17 +93,14 @@ class Inputs:
         stacked, keys, repeats = [], [], np.zeros(sum(sizes), bool)
         kinds = _kinds(samples[0], config)
         for name in samples[0].column_names:
-            is_key = kinds.get(name) in ("key", "text")
-            as_labels = is_key or config.columns.get(name) == "category"
+            scale = kinds[name].scale if name in kinds else "vector"
             try:
-                column = _stack([sample[name] for sample in samples], as_labels)
+                column = _stack([sample[name] for sample in samples], scale)
             except (ValueError, pa.ArrowException) as error:
                 raise ValueError(f"the tables disagree on the type of the column {name!r}: {error}") from error
-            if is_key:
-                keys.append(_key(name, kinds[name], column, sizes))
-                stacked += facets.presence(name, column)
-            else:
-                stacked += facets.of(name, column, as_labels, sizes[0], config.min_count)
+            if scale == "identifier":
+                keys.append(_key(name, kinds[name].kind, column, sizes))
+            stacked += facets.of(name, column, scale, sizes[0], config.min_count)
             if column.type == pa.large_string():
                 repeats |= _repeats_rare(column, sizes[0], config.min_count)
         if not stacked:
@@ -139,22 +138,33 @@ def _notes(rows: dict[str, int], searched: int) -> list[str]:
     ]
 
 
-def _kinds(real: pa.Table, config: CodecConfig) -> dict[str, str]:
-    """The codec's kind of each column. It is spared vectors, rules and ties, which are slow and decide nothing here."""
+def _kinds(real: pa.Table, config: CodecConfig) -> dict[str, type[Column]]:
+    """The kind as which each column is compared. Nested columns, rules and ties are slow to fit, and are left out."""
     names = [each.name for each in real.schema if each.name in config.columns or not pa.types.is_nested(each.type)]
     plain = CodecConfig(config.columns, min_count=config.min_count, ties=False)
-    summaries = TableCodec.from_stats(TableStats.of(real.select(names), plain), plain).describe() if names else []
-    return {summary.name: summary.kind for summary in summaries}
+    columns = TableCodec.from_stats(TableStats.of(real.select(names), plain), plain).columns if names else ()
+    return {column.name: _compared_as(column, config) for column in columns}
 
 
-def _stack(parts: list[pa.ChunkedArray], as_labels: bool) -> pa.ChunkedArray:
+def _compared_as(column: Column, config: CodecConfig) -> type[Column]:
+    """An identifier or a declared category as such, and any other column as the default kind of its type.
+
+    So numbers keep their order, even if the codec stores them as categories or withholds them all.
+    """
+    if column.scale == "identifier":
+        return type(column)
+    declared = kind_named(config.columns[column.name], column.name) if column.name in config.columns else None
+    return declared if declared and declared.scale == "nominal" else kinds_for(column.type)[0]
+
+
+def _stack(parts: list[pa.ChunkedArray], scale: Scale) -> pa.ChunkedArray:
     """One column of all the tables, in a type that holds them all."""
-    common = parts[0].type.value_type if pa.types.is_dictionary(parts[0].type) else parts[0].type
-    if pa.types.is_nested(common):
+    common = plain_type(parts[0].type)
+    if scale == "vector":
         common = pa.large_list(pa.float64())
     elif is_text(common) or pa.types.is_null(common):
         common = pa.large_string()
-    elif not (as_labels or pa.types.is_temporal(common) or pa.types.is_boolean(common)):
+    elif scale == "quantitative" and not pa.types.is_temporal(common):
         common = pa.float64()
     return pa.chunked_array([chunk for part in parts for chunk in part.cast(common, safe=False).chunks], common)
 

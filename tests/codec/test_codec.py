@@ -12,7 +12,6 @@ from roundtrips import again, fit, ignorant, stored
 
 from qtd_ray.codec.config import PLACEHOLDER, CodecConfig
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.formats.codec import from_record, to_record
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -147,7 +146,7 @@ def test_no_rows_encode_and_decode():
     table = pa.table({"x": [1, 2] * 10, "when": np.arange(20).astype("M8[s]"), "text": ["a", "b"] * 10})
     codec = fit(table)
     cells = codec.encode(table[:0])
-    assert codec.decode(cells, np.random.default_rng(0), given=codec.condition({"x": [1, 2]}, 0)).equals(table[:0])
+    assert codec.decode(cells, np.random.default_rng(0), conditions=codec.condition({"x": [1, 2]}, 0)).equals(table[:0])
 
 
 def test_columns_are_found_by_name():
@@ -204,20 +203,12 @@ def test_a_value_that_the_type_cannot_hold_is_unseen_and_raises_nothing(usual, o
     assert len(codec.gaps(pa.table({"x": odd})).evidence) == 2
 
 
-@pytest.mark.parametrize(
-    ("record", "message"), [({"version": 99}, "newer qtd-ray, in version 99"), ({"codec": {"is": "Popen"}}, "damaged")]
-)
-def test_a_newer_or_damaged_record_gives_one_line(record, message):
-    with pytest.raises(ValueError, match=message):
-        from_record(to_record(fit({"x": [1, 2] * 10})) | record, "the test")
-
-
 def test_pandas_metadata_is_not_stored():
     table = pa.table({"x": [1, 2] * 10}).replace_schema_metadata({"pandas": "an index"})
     assert TableCodec.fit(table.schema, [table], CodecConfig()).schema.metadata is None
 
 
-def test_decoding_imports_nothing_heavy():
+def test_decoding_needs_no_pandas_and_imports_nothing_heavy():
     table = {
         "x": np.arange(50) / 7,
         "text": ["a", "b"] * 25,
@@ -226,11 +217,14 @@ def test_decoding_imports_nothing_heavy():
     }
     script = """
 import json, sys, numpy as np
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "pandas" else find(name, *rest)
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats.codec import from_record
 codec = from_record(json.load(sys.stdin), "the test")
 cells = np.zeros((3, len(codec.layout.fields)), np.int32)
-codec.decode(cells, np.random.default_rng(), given=codec.condition({"text": "a", "x": {"min": "1"}}, 3))
+codec.decode(cells, np.random.default_rng(), conditions=codec.condition({"text": "a", "x": {"min": "1"}}, 3))
 print(sorted({"pandas", "scipy", "torch"} & set(sys.modules)))
 """
     result = subprocess.run([sys.executable, "-c", script], input=stored(fit(table)), capture_output=True, text=True)

@@ -6,7 +6,8 @@ import pyarrow as pa
 import pytest
 from roundtrips import fit, stored
 
-from qtd_ray.codec.config import MOST_COLUMNS, CodecConfig
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.limits import MOST_COLUMNS
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
 

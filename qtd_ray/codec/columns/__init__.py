@@ -1,1 +1,1 @@
-"""The kinds of column."""
+"""The kinds of column. `base` has their contract, and `kinds` lists them."""

@@ -1,33 +1,43 @@
-"""What every kind of column does. Here cells are (f, B): one row for each of the column's own fields."""
+"""The contract of a kind of column. Here cells are (f, B): one row for each of the column's own f fields."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells, Field
+from qtd_ray.codec import arrays
+from qtd_ray.codec.draws import Draws
+from qtd_ray.codec.records import Record
+from qtd_ray.codec.summary import ColumnSummary, FitSettings, Statistic
 
 UNSEEN_NATS = 20.0
-"""What a value costs that the column has no cell for: it is taken to be one in 500 million."""
+"""The cost of a value that the column has no cell for: it is taken to be one in 500 million."""
 
 Weights = dict[int, NDArray[Any]]
-"""For some of a column's fields, (K,): in proportion to the probability of a condition given each cell."""
+"""For some fields, by position, (K,) or (B, K): in proportion to the probability of a condition given each cell."""
+
+Scale = Literal["nominal", "quantitative", "vector", "identifier"]
+"""The level of measurement, which says how a report compares real values with synthetic ones."""
+
+Notice = tuple[str, int]
+"""A finding that several columns may share, and how many rows it concerns, or 0. It never holds a value."""
 
 
 @dataclass(frozen=True)
-class ColumnSummary:
-    """What the codec made of one column.
+class ColumnDescription:
+    """What the codec made of one column, for a user to read.
 
     Attributes:
         name: The column's name.
         type: Its Arrow type.
-        kind: One of `KINDS`, or ``"constant"``.
+        kind: The name of its kind, or ``"constant"``.
         cells: The cells of all its fields.
         bits: The bits of all its fields.
         withheld: How many training rows have a value that is not kept.
@@ -58,19 +68,63 @@ class Decoder(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Column(ABC):
-    """The encoding of one column.
+    """A subclass is a kind of column, and an instance is the encoding of one column.
 
     Attributes:
+        kind: The kind's name, for users and in stored records.
+        scale: How its values are compared.
         name: The column's name.
         type: Its plain Arrow type.
         nulls: How many training rows were null. If any, null is the last cell of the first field.
         withheld: How many had a value that is not kept.
     """
 
+    kind: ClassVar[str]
+    scale: ClassVar[Scale]
+
     name: str
     type: pa.DataType
     nulls: int
     withheld: int
+
+    # Choosing the kind, and fitting it
+
+    @classmethod
+    def is_default_for(cls, dtype: pa.DataType) -> bool:
+        """Whether a column of this plain type has this kind, unless it is declared or recognised as another."""
+        return False
+
+    @classmethod
+    def accepts(cls, dtype: pa.DataType) -> bool:
+        """Whether a column of this plain type can have this kind."""
+        return cls.is_default_for(dtype)
+
+    @classmethod
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> Statistic | None:
+        """What the kind needs of a piece of any column that it accepts, beyond what every `ColumnSummary` has.
+
+        Args:
+            column: The piece as the table has it.
+            plain: The same values in their plain type.
+            cap: How many distinct values the statistic may hold.
+        """
+        return None
+
+    @classmethod
+    def recognises(cls, summary: ColumnSummary, settings: FitSettings) -> bool:
+        """Whether the values show that a column has this kind, rather than its type's default."""
+        return False
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Self | None:
+        """The encoding of a column that has some values, or None if all of them must be withheld."""
+
+    def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
+        """What the user should be told of how the column was fitted."""
+        return iter(())
+
+    # Values and cells
 
     @property
     @abstractmethod
@@ -85,50 +139,82 @@ class Column(ABC):
     def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
         """A value in each of the (f, B) cells, for the rows numbered from ``first_row``."""
 
-    @abstractmethod
-    def details(self) -> dict[str, Any]:
-        """The kind, and whatever else of a `ColumnSummary` depends on it."""
+    def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
+        """−ln P(value | its cells), for the rows that `encode` found a cell for."""
+        return np.zeros(len(array))
+
+    def log_probability(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
+        """ln P(value), whatever the other columns are."""
+        logs = [np.log(each.prior[own]) for each, own in zip(self.fields, cells, strict=True)]
+        return np.sum(logs, axis=0) - self.nats(array, cells)
+
+    def best_guess(self, draws: Draws) -> pa.Array:
+        """One value for each row, in the type of the draws. By default, the one that was drawn most often."""
+        return draws.table[self.name].take(draws.mode([self.name]))
 
     @property
     def nullable(self) -> bool:
         """Whether null can be drawn."""
         return self.nulls > 0
 
-    def summary(self, kind: pa.DataType, bits: int) -> ColumnSummary:
-        """For a column of this full type, which takes so many bits of a row."""
-        cells, details = sum(each.size for each in self.fields if each.size > 1) or 1, self.details()
-        if (
-            cells == 1
-            and not self.withheld
-            and details.get("min") == details.get("max")
-            and details["kind"] != "vector"
-        ):
-            details["kind"] = "constant"
-        return ColumnSummary(
-            self.name, str(kind), cells=cells, bits=bits, withheld=self.withheld, nullable=self.nullable, **details
+    @property
+    def categories(self) -> pa.Array | None:
+        """Every value that can be drawn but null, if the kind keeps a list of them."""
+        return None
+
+    def cast(self, array: pa.Array, dtype: pa.DataType) -> pa.Array:
+        """Decoded values in the schema's type. A dictionary starts with `categories`, so all batches share it."""
+        if not pa.types.is_dictionary(dtype):
+            return array if array.type == dtype else array.cast(dtype)
+        levels = (array if self.categories is None else pa.concat_arrays([self.categories, array])).drop_null().unique()
+        indices = arrays.from_numbers(arrays.index_in(array, levels), pa.int32(), arrays.present(array))
+        return pa.DictionaryArray.from_arrays(
+            indices.cast(dtype.index_type), levels.cast(dtype.value_type), ordered=dtype.ordered
         )
 
-    def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
-        """−ln P(value | its cells), for the rows that `encode` found a cell for."""
-        return np.zeros(len(array))
-
-    def log_chance(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
-        """ln P(value), whatever the other columns are."""
-        logs = [np.log(each.prior[own]) for each, own in zip(self.fields, cells, strict=True)]
-        return np.sum(logs, axis=0) - self.nats(array, cells)
+    # Conditions
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
-        """Why values cannot be given. Real rows hold values that were withheld, so a ``lenient`` check allows those."""
+        """Why values cannot be conditions. Real rows hold withheld values, so a ``lenient`` check allows those."""
         return iter(())
 
     def between(self, low: Any, high: Any) -> tuple[Decoder, Weights]:
-        """The part of the column in [low, high], as numbers of `to_numbers`, and the evidence that this is."""
-        raise ValueError(f"column {self.name!r} takes no range, as its kind is {self.details()['kind']}; give values")
+        """The part of the column in [low, high], as numbers of `to_numbers`, and the evidence for that range."""
+        raise ValueError(f"column {self.name!r} takes no range, as its kind is {self.kind}; give values")
 
-    def filled(self) -> Weights:
+    def not_null(self) -> Weights:
         """The evidence that the value is not null."""
         size = self.fields[0].size
         return {0: np.arange(size) < size - 1} if self.nulls and size > 1 else {}
+
+    # Describing and storing
+
+    def details(self) -> dict[str, Any]:
+        """The attributes of a `ColumnDescription` that only this kind sets."""
+        return {}
+
+    def describe(self, dtype: pa.DataType, bits: int) -> ColumnDescription:
+        """For a column of this type in the schema, which takes so many bits of a row."""
+        cells, details = sum(each.size for each in self.fields if each.size > 1) or 1, self.details()
+        constant = cells == 1 and not self.withheld and details.get("min") == details.get("max")
+        details = {"kind": "constant" if constant else self.kind} | details
+        return ColumnDescription(
+            self.name, str(dtype), cells=cells, bits=bits, withheld=self.withheld, nullable=self.nullable, **details
+        )
+
+    def to_record(self) -> Record:
+        """All that was fitted, as JSON. A kind adds its own keys to these."""
+        return {"nulls": self.nulls, "withheld": self.withheld}
+
+    @classmethod
+    def from_record(cls, name: str, dtype: pa.DataType, record: Record) -> Self:
+        """The inverse of `to_record`, for a column of this name and plain type."""
+        return cls(name, dtype, *row_counts(record))
+
+
+def row_counts(record: Record) -> tuple[int, int]:
+    """The ``nulls`` and ``withheld`` of a column's record."""
+    return int(record["nulls"]), int(record["withheld"])
 
 
 def field_of(rows: NDArray[Any], nulls: int, ordered: bool = False) -> Field:

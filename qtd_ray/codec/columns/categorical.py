@@ -4,30 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.codec import arrays, literals
-from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, Decoder, Weights, field_of
-from qtd_ray.codec.columns.choice import among
-from qtd_ray.codec.config import MOST_LEVELS, PLACEHOLDER, suggestion
-from qtd_ray.codec.numbers.tally import Counts, Tally, Values, select
+from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, Decoder, Notice, Weights, field_of, row_counts
+from qtd_ray.codec.columns.ordered import loses_digits
+from qtd_ray.codec.columns.value_set import among
+from qtd_ray.codec.limits import MOST_LEVELS
+from qtd_ray.codec.messages import suggestion
+from qtd_ray.codec.numbers.counts import Counts, Frequencies, select
+from qtd_ray.codec.records import Record, read_array
+from qtd_ray.codec.summary import ColumnSummary, FitSettings
+
+PLACEHOLDER = "<rare>"
+"""What withheld text comes out as."""
 
 
-def frequent_levels(tally: Tally, min_count: int) -> tuple[Values, Counts]:
-    """The values that get a cell, most frequent first; equally frequent ones in their own order."""
-    values, counts = tally.known()
-    kept = np.flatnonzero(counts >= min_count)
-    if not isinstance(values, np.ndarray):
-        kept = kept[arrays.view(pc.sort_indices(select(values, kept)), np.int64)]
-    kept = kept[np.argsort(-counts[kept], kind="stable")][:MOST_LEVELS]
-    return select(values, kept), counts[kept]
+@dataclass(frozen=True)
+class DictionaryOrder:
+    """The position of each value in the dictionary of an ordered categorical."""
+
+    rank: Mapping[Any, int]
+
+    def merge(self, other: DictionaryOrder) -> DictionaryOrder:
+        values = {*self.rank, *other.rank}
+        return DictionaryOrder({value: max(self.rank.get(value, 0), other.rank.get(value, 0)) for value in values})
+
+    def summary(self) -> DictionaryOrder:
+        return self
+
+
+def _is_ordered_dictionary(dtype: pa.DataType) -> bool:
+    return pa.types.is_dictionary(dtype) and dtype.ordered
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,33 +55,70 @@ class Category(Column):
         counts: The training rows of each.
     """
 
+    kind = "category"
+    scale = "nominal"
+
     levels: pa.Array
     counts: Counts
 
     @classmethod
-    def fit(cls, name: str, kind: pa.DataType, tally: Tally, rows: int, min_count: int) -> Category:
-        values, counts = frequent_levels(tally, 1 if pa.types.is_boolean(kind) else min_count)
-        if arrays.is_text(kind):
+    def is_default_for(cls, dtype: pa.DataType) -> bool:
+        return arrays.is_text(dtype) or pa.types.is_boolean(dtype) or pa.types.is_null(dtype)
+
+    @classmethod
+    def accepts(cls, dtype: pa.DataType) -> bool:
+        return cls.is_default_for(dtype) or arrays.is_ordered(dtype)
+
+    @classmethod
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> DictionaryOrder | None:
+        if not _is_ordered_dictionary(column.type):
+            return None
+        ranks = ({value: i for i, value in enumerate(chunk.dictionary[:cap].to_pylist())} for chunk in column.chunks)
+        return reduce(DictionaryOrder.merge, map(DictionaryOrder, ranks), DictionaryOrder({}))
+
+    @classmethod
+    def recognises(cls, summary: ColumnSummary, settings: FitSettings) -> bool:
+        """Numbers and dates that are stored as a dictionary, and recurring decimals too long for a float."""
+        if pa.types.is_dictionary(summary.schema_type):
+            return not arrays.is_text(summary.type)
+        return (
+            loses_digits(summary) and summary.frequencies.frequent(settings.min_count)[1].sum() >= 0.9 * summary.present
+        )
+
+    @classmethod
+    def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Category:
+        column = cls.of(summary.name, summary.type, summary.frequencies, summary.rows, settings.min_count)
+        if not _is_ordered_dictionary(summary.schema_type):
+            return column
+        rank = summary.part(DictionaryOrder).rank
+        order = np.argsort([rank.get(level, 0) for level in column.levels.to_pylist()], kind="stable")
+        return replace(column, levels=arrays.take(column.levels, order), counts=column.counts[order])
+
+    @classmethod
+    def of(cls, name: str, dtype: pa.DataType, frequencies: Frequencies, rows: int, min_count: int) -> Category:
+        """A level for each value in ``min_count`` rows or more. A boolean keeps both values."""
+        values, counts = frequencies.frequent(1 if pa.types.is_boolean(dtype) else min_count)
+        if arrays.is_text(dtype):
             real = np.flatnonzero(arrays.index_in(values, arrays.from_texts([PLACEHOLDER], values.type)))
-            levels, counts = select(values, real).cast(kind), counts[real]
-        elif len(levels := values.cast(kind) if arrays.is_wide(kind) else arrays.from_numbers(values, kind)) == 0:
+            levels, counts = select(values, real).cast(dtype), counts[real]
+        elif len(levels := values.cast(dtype) if arrays.is_wide(dtype) else arrays.from_numbers(values, dtype)) == 0:
             raise ValueError(f"column {name!r} has no value in {min_count} rows or more, so it cannot be a category")
         # Estimated counts may add up to all the rows, though some values have no cell.
-        withheld = max(tally.rows - int(counts.sum()), not tally.exact)
-        return cls(name, kind, rows - tally.rows, int(withheld), levels, counts)
+        withheld = max(frequencies.rows - int(counts.sum()), not frequencies.complete)
+        return cls(name, dtype, rows - frequencies.rows, int(withheld), levels, counts)
 
-    def in_order(self, rank: Mapping[Any, int]) -> Category:
-        """With the levels in the order of an ordered dictionary."""
-        order = np.argsort([rank.get(level, 0) for level in self.levels.to_pylist()], kind="stable")
-        return replace(self, levels=arrays.take(self.levels, order), counts=self.counts[order])
+    def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
+        if self.withheld:
+            crowded = len(self.levels) == MOST_LEVELS or not summary.frequencies.complete
+            which = "All but the most frequent values" if crowded else f"Values in fewer than {settings.min_count} rows"
+            yield f"{which} come out as {PLACEHOLDER if arrays.is_text(self.type) else 'frequent ones'}", self.withheld
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         return (field_of(np.append(self.counts, [self.withheld] * bool(self.withheld)), self.nulls),)
 
     @cached_property
-    def values(self) -> pa.Array:
-        """Every value that can be drawn, but null."""
+    def categories(self) -> pa.Array:
         if self.withheld and arrays.is_text(self.type):
             return pa.concat_arrays([self.levels, arrays.from_texts([PLACEHOLDER], self.type)])
         return self.levels
@@ -85,21 +136,21 @@ class Category(Column):
         if self.withheld and not arrays.is_text(self.type):
             others = rng.choice(len(self.counts), len(level), p=self.counts / self.counts.sum())
             level = np.where(level == len(self.levels), others, level)
-        return arrays.take(self.values, level, valid)
+        return arrays.take(self.categories, level, valid)
 
     def nats(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
         # Withheld and unseen values cost the same, so that a score does not tell which were in the training rows.
         return UNSEEN_NATS * (self._unknown(array) & (cells[0] != FREE))
 
     def _unknown(self, array: pa.Array) -> arrays.Mask:
-        return (arrays.index_in(array, self.values) < 0) & arrays.present(array)
+        return (arrays.index_in(array, self.categories) < 0) & arrays.present(array)
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         if lenient and self.withheld:
             return
         for row in np.flatnonzero(self._unknown(array)):
             value = literals.to_json(array[row : row + 1])[0]
-            known = [str(each) for each in literals.to_json(self.values)]
+            known = [str(each) for each in literals.to_json(self.categories)]
             yield f"has no value {value!r}; {suggestion(str(value), known)}"
 
     def between(self, low: Any, high: Any) -> tuple[Decoder, Weights]:
@@ -109,4 +160,12 @@ class Category(Column):
         return among(self, arrays.take(self.levels, inside))
 
     def details(self) -> dict[str, Any]:
-        return {"kind": "category", "categories": tuple(literals.to_json(self.values))}
+        return {"categories": tuple(literals.to_json(self.categories))}
+
+    def to_record(self) -> Record:
+        return super().to_record() | {"levels": arrays.to_list(self.levels), "counts": self.counts.tolist()}
+
+    @classmethod
+    def from_record(cls, name: str, dtype: pa.DataType, record: Record) -> Category:
+        levels = arrays.from_list(record["levels"], dtype)
+        return cls(name, dtype, *row_counts(record), levels, read_array(record["counts"], np.int64, len(levels)))

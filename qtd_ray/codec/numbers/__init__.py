@@ -1,1 +1,1 @@
-"""The distribution of one column of numbers: measured, cut into cells, and drawn from."""
+"""The distribution of one column of numbers: how it is measured, cut into cells, and drawn from."""

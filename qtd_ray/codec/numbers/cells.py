@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.codec.arrays import Numbers
-from qtd_ray.codec.numbers.sketch import Points
+from qtd_ray.codec.numbers.sketch import WeightedValues
 
 TAIL_STRETCH = 1.5
 """Edges lie at the quantiles Φ(k·Φ⁻¹(j/K)) with this k, so that cells are finer in the tails."""
@@ -22,18 +22,21 @@ _Z = np.linspace(-6, 6, 241)
 _PHI, _STRETCHED = (np.array([NormalDist().cdf(k * z) for z in _Z]) for k in (1, TAIL_STRETCH))
 
 Cuts = NDArray[np.intp]
-"""Ascending positions among sorted values: a cut at i parts value i − 1 from value i."""
+"""Ascending positions among sorted values: a cut at i separates value i − 1 from value i."""
 
 
-def retained(points: Points, min_count: int) -> slice:
+def retained(points: WeightedValues, min_count: int) -> slice:
     """The values that have at least ``min_count`` rows at or beyond them, on both sides."""
-    start, cut = (int(np.searchsorted(np.cumsum(sure), min_count)) for sure in (points.sure, points.sure[::-1]))
+    start, cut = (
+        int(np.searchsorted(np.cumsum(exact_rows), min_count))
+        for exact_rows in (points.exact_rows, points.exact_rows[::-1])
+    )
     return slice(start, max(start, len(points) - cut))
 
 
-def outer_limits(points: Points, kept: slice, min_count: int) -> tuple[Numbers, Numbers]:
-    """How far draws may reach: to the outermost retained value if it recurs, else halfway to the first withheld."""
-    values, (low_rows, high_rows) = points.values, points.sure[kept][[0, -1]]
+def outer_limits(points: WeightedValues, kept: slice, min_count: int) -> tuple[Numbers, Numbers]:
+    """The bounds of what is drawn: the outermost retained value if it recurs, else halfway to the first withheld."""
+    values, (low_rows, high_rows) = points.values, points.exact_rows[kept][[0, -1]]
     floor, ceiling = values[kept][:1], values[kept][-1:]
     if kept.start > 0 and low_rows < min_count:
         floor = np.minimum(floor, just_above(midpoint(values[kept.start - 1 : kept.start], floor)))
@@ -66,14 +69,14 @@ def cuts_at(cumulative: NDArray[np.float64], rows: NDArray[np.float64]) -> Cuts:
     return after + (cumulative[after] - rows < rows - before)
 
 
-def tidy(size: int, *cuts: NDArray[Any]) -> Cuts:
+def unique_cuts(size: int, *cuts: NDArray[Any]) -> Cuts:
     """All these cuts among ``size`` values, once each."""
     merged = np.unique(np.concatenate(cuts)).astype(np.intp)
     return merged[(merged > 0) & (merged < size)]
 
 
-def choose_cuts(points: Points, cells: int, min_count: int) -> Cuts:
-    """Part the values into as nearly ``cells`` cells as their rows allow, with each spike in a cell of its own."""
+def choose_cuts(points: WeightedValues, cells: int, min_count: int) -> Cuts:
+    """Split the values into as nearly ``cells`` cells as their rows allow, with each spike in a cell of its own."""
     spikes = _spikes(points, cells, min_count)
     rest = points.weights.copy()
     rest[spikes] = 0
@@ -81,23 +84,23 @@ def choose_cuts(points: Points, cells: int, min_count: int) -> Cuts:
 
     def cuts(parts: int) -> Cuts:
         between = quantile_cuts(cumulative, parts, 2 * min_count, points.values) if cumulative[-1] else spikes
-        return tidy(len(points), spikes, spikes + 1, between)
+        return unique_cuts(len(points), spikes, spikes + 1, between)
 
     # Cuts that fall on the same value count once, so it may take many more quantiles than cells to fill them all.
     return cuts(bisect_right(range(1, 16 * cells), cells - 1, key=lambda parts: len(cuts(parts))))
 
 
-def _spikes(points: Points, cells: int, min_count: int) -> NDArray[np.intp]:
-    """The values that would fill a cell alone, were the rows of all the less frequent ones shared out equally."""
-    recurring = np.flatnonzero(points.sure >= max(min_count, 2))
-    top = recurring[np.argsort(-points.sure[recurring], kind="stable")][: (cells - 1) // 2]
+def _spikes(points: WeightedValues, cells: int, min_count: int) -> NDArray[np.intp]:
+    """The positions of the values that have more rows than an equal share of the remaining cells would hold."""
+    recurring = np.flatnonzero(points.exact_rows >= max(min_count, 2))
+    top = recurring[np.argsort(-points.exact_rows[recurring], kind="stable")][: (cells - 1) // 2]
     rows = points.weights[top]
     remaining = points.weights.sum() - np.cumsum(rows) + rows
     return top[np.logical_and.accumulate(rows * (cells - np.arange(len(top))) >= remaining)][: max(1, cells // 3)]
 
 
 def edges_at(values: Numbers, cuts: Cuts) -> Numbers:
-    """The least value of each cell but the first: halfway across a cut, but close round a cell of one value."""
+    """The least value of each cell but the first: halfway across a cut, but tight around a cell of one value."""
     below, above = values[cuts - 1], values[cuts]
     alone = np.diff(np.r_[0, cuts, len(values)]) == 1
     halfway = np.maximum(midpoint(below, above), just_above(below))

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 UNROUNDED = -128
 """The roundness of a float that uses all its digits."""
 
+Step = tuple[int, int, int]
+"""(stride, offset, places): the lattice (offset + stride·k) / 10^places."""
+
 _POWERS = np.array([float(10**n) for n in range(23)])  # All the powers of ten that a float64 holds exactly.
 
 
@@ -59,8 +62,8 @@ def step_of(level: int) -> tuple[int, int]:
     return 5**five * 10 ** max(exponent, 0), max(-exponent, 0)
 
 
-def shared_step(values: NDArray[Any]) -> tuple[int, int, int] | None:
-    """The coarsest lattice (offset + stride·k) / 10^places that holds these values, as (stride, offset, places).
+def shared_step(values: NDArray[Any]) -> Step | None:
+    """The coarsest lattice that holds these values.
 
     >>> shared_step(np.array([0.25, 1.5, 2.0])), shared_step(np.array([1, 7, 9]))
     ((25, 0, 2), (2, 1, 0))

@@ -1,7 +1,7 @@
 """The distribution of a column of numbers, in bounded memory and independent of how the rows were split.
 
-While a `Tally` is exact, it is the distribution. Beyond its cap, values that are equally round and agree in their
-leading bits share a bucket, with as many bits as the cap allows; the tally still knows the spikes.
+Up to a cap on distinct values, `ValueCounts` holds the distribution exactly. Beyond it, values that are equally round
+and agree in their leading bits share a bucket, with as many bits as the cap allows. Frequent values are still counted.
 """
 
 from __future__ import annotations
@@ -12,29 +12,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.codec.arrays import Numbers
+from qtd_ray.codec.numbers.counts import Counts, Frequencies, ValueCounts, count
 from qtd_ray.codec.numbers.digits import roundness
-from qtd_ray.codec.numbers.tally import Counts, Tally, count
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class WeightedValues:
     """A distribution as weighted values.
 
     Attributes:
         values: Distinct, and sorted.
         weights: The rows that each stands for.
-        sure: The rows known to have exactly that value.
+        exact_rows: The rows known to have exactly that value.
     """
 
     values: Numbers
     weights: NDArray[np.float64]
-    sure: Counts
+    exact_rows: Counts
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, which: slice | NDArray[np.bool_]) -> Points:
-        return Points(self.values[which], self.weights[which], self.sure[which])
+    def __getitem__(self, which: slice | NDArray[np.bool_]) -> WeightedValues:
+        return WeightedValues(self.values[which], self.weights[which], self.exact_rows[which])
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The summary of a `QuantileSketch`.
+
+    Attributes:
+        points: The finite values.
+        frequencies: The counts of those that are known exactly.
+        infinite: The rows at −∞ and at +∞.
+    """
+
+    points: WeightedValues
+    frequencies: Frequencies
+    infinite: Counts
+
+    @property
+    def rows(self) -> int:
+        return self.frequencies.rows + int(self.infinite.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +67,8 @@ class _Buckets:
     bits: int = 64
 
     @classmethod
-    def of(cls, tally: Tally) -> _Buckets:
-        return cls(roundness(tally.values), tally.values, tally.values, tally.counts)
+    def of(cls, counted: ValueCounts) -> _Buckets:
+        return cls(roundness(counted.values), counted.values, counted.values, counted.counts)
 
     @classmethod
     def join(cls, parts: list[_Buckets], cap: int) -> _Buckets:
@@ -80,45 +99,44 @@ def _bit_length(x: NDArray[np.uint64]) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class QuantileSketch:
     """The values of a numeric column. Infinite ones are only counted, below and above."""
 
-    tally: Tally
+    counted: ValueCounts
     infinite: Counts
     buckets: _Buckets | None = None
 
     @classmethod
-    def of(cls, values: Numbers, cap: int) -> Sketch:
+    def of(cls, values: Numbers, cap: int) -> QuantileSketch:
         infinite = np.array([np.count_nonzero(values == -np.inf), np.count_nonzero(values == np.inf)])
         finite = values[np.isfinite(values)] if infinite.any() else values
-        whole = Tally(*count(finite), len(finite), cap)
-        tally = whole.bounded()
-        return cls(tally, infinite, None if tally.exact else _Buckets.join([_Buckets.of(whole)], cap))
+        whole = ValueCounts(*count(finite), len(finite), cap)
+        counted = whole.bounded()
+        return cls(counted, infinite, None if counted.exact else _Buckets.join([_Buckets.of(whole)], cap))
 
-    @property
-    def rows(self) -> int:
-        return self.tally.rows + int(self.infinite.sum())
+    def merge(self, other: QuantileSketch) -> QuantileSketch:
+        counted, infinite = self.counted.merge(other.counted), self.infinite + other.infinite
+        if counted.exact:
+            return QuantileSketch(counted, infinite)
+        parts = [each.buckets or _Buckets.of(each.counted) for each in (self, other)]
+        return QuantileSketch(counted, infinite, _Buckets.join(parts, counted.cap))
 
-    def merge(self, other: Sketch) -> Sketch:
-        tally, infinite = self.tally.merge(other.tally), self.infinite + other.infinite
-        if tally.exact:
-            return Sketch(tally, infinite)
-        parts = [each.buckets or _Buckets.of(each.tally) for each in (self, other)]
-        return Sketch(tally, infinite, _Buckets.join(parts, tally.cap))
+    def summary(self) -> Distribution:
+        frequencies = self.counted.summary()
+        return Distribution(self._points(frequencies.values, frequencies.counts), frequencies, self.infinite)
 
-    def points(self) -> Points:
+    def _points(self, spikes: Numbers, counts: Counts) -> WeightedValues:
         """Every finite value; beyond the cap, the spikes, and each bucket's other rows shared between its two ends."""
-        spikes, counts = self.tally.known()
         if (buckets := self.buckets) is None:
-            return Points(spikes, counts.astype(np.float64), counts)
+            return WeightedValues(spikes, counts.astype(np.float64), counts)
         rest, counts = buckets.counts.copy(), counts.copy()
         for i, (spike, level) in enumerate(zip(spikes, roundness(spikes), strict=True)):
             start, stop = np.searchsorted(buckets.level, level), np.searchsorted(buckets.level, level, "right")
             home = start + np.searchsorted(buckets.low[start:stop], spike, "right") - 1
             counts[i] = min(counts[i], rest[home])
             rest[home] -= counts[i]
-        sure = np.where(buckets.low == buckets.high, rest, 1)
+        exact_rows = np.where(buckets.low == buckets.high, rest, 1)
         values = np.concatenate([spikes, buckets.low, buckets.high])
         distinct, halves = count(values, np.concatenate([2 * counts, rest, rest]))
-        _, certain = count(values, np.concatenate([counts, sure, buckets.low != buckets.high]))
-        return Points(distinct, halves / 2, certain)[halves > 0]
+        _, certain = count(values, np.concatenate([counts, exact_rows, buckets.low != buckets.high]))
+        return WeightedValues(distinct, halves / 2, certain)[halves > 0]

@@ -1,1 +1,4 @@
-"""What holds between columns and cells alone cannot say: rules, and exact ties."""
+"""Rules: exact relations between columns, which cells alone cannot express.
+
+`base` has their contract, and `kinds` lists them.
+"""

@@ -1,7 +1,7 @@
-"""Rules ``a <= b`` and ``a < b``: what they add to the encoding.
+"""Rules such as ``a <= b`` and ``a < b < c``.
 
-Both columns keep their fields, so that either can be given, and the gap b − a becomes one more. The model thus learns
-that a trip takes minutes, although a cell of its start spans days. `settle` makes values that obey the rules.
+Both columns of a comparison keep their fields, so that either can have a condition, and the gap b − a becomes one more
+field. The model thus learns that a trip takes minutes, although a cell of its start spans days.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -18,139 +18,181 @@ import pyarrow as pa
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.kinds import fit_column
 from qtd_ray.codec.columns.numeric import Number
-from qtd_ray.codec.config import Below, CodecConfig
+from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.numbers.cells import retained
-from qtd_ray.codec.numbers.digits import UNROUNDED, roundness, scale_for, shared_step
-from qtd_ray.codec.numbers.sketch import Sketch
+from qtd_ray.codec.numbers.digits import Step, shared_step
+from qtd_ray.codec.numbers.sketch import Distribution, QuantileSketch
+from qtd_ray.codec.records import Record, read_array
+from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleSpec, connected, split_names
+from qtd_ray.codec.rules.batch import Batch
+from qtd_ray.codec.rules.comparison import Comparison, ascending, common_type, convert
+from qtd_ray.codec.rules.order_solver import OrderSolver
+from qtd_ray.codec.summary import FitSettings
 
-
-def ascending(rules: Sequence[Below]) -> tuple[str, ...]:
-    """The columns of these rules, each after all that are below it."""
-    sorter: TopologicalSorter[str] = TopologicalSorter()
-    for rule in rules:
-        sorter.add(rule.high, rule.low)
-    try:
-        return tuple(sorter.static_order())
-    except CycleError as error:
-        raise ValueError(f"the rules go round in a circle, {' < '.join(error.args[1])}; leave one out") from None
-
-
-def common_type(rules: Sequence[Below], schema: pa.Schema) -> pa.DataType:
-    """The type in which the columns of these rules are compared."""
-    kinds = {name: arrays.plain_type(schema.field(name).type) for name in ascending(rules)}
-    distinct = set(kinds.values())
-    if len(distinct) == 1 and all(map(arrays.is_ordered, distinct)):
-        return distinct.pop()
-    if all(map(arrays.is_number, distinct)):
-        return pa.int64() if all(map(pa.types.is_integer, distinct)) else pa.float64()
-    finest = max(distinct, key=lambda kind: arrays.ticks_per_day(kind) if pa.types.is_temporal(kind) else 0)
-    zoned = {bool(getattr(kind, "tz", None)) for kind in distinct}
-    families = arrays.is_moment, pa.types.is_time, pa.types.is_duration
-    if len(zoned) == 1 and any(all(map(family, distinct)) for family in families):
-        return finest
-    described = " and ".join(f"{name!r} ({kind})" for name, kind in kinds.items())
-    raise ValueError(f"a rule cannot compare {described}; it takes numbers, or dates that all have a zone or none")
-
-
-def convert(values: Numbers, source: pa.DataType, target: pa.DataType) -> Numbers:
-    """The numbers of one type as those of another, rounded if it is coarser."""
-    if source == target or (arrays.is_real(source) and target == pa.float64()):
-        return values
-    if pa.types.is_decimal(source) and target == pa.float64():
-        return values / 10.0**source.scale
-    return arrays.to_numbers(arrays.from_numbers(values, source).cast(target, safe=False))
-
-
-def difference(low: Numbers, high: Numbers) -> Numbers:
-    """high − low; between decimal floats, without the noise of binary arithmetic.
-
-    >>> difference(np.array([0.1]), np.array([0.3])).tolist()
-    [0.2]
-    """
-    if low.dtype.kind != "f":
-        return high - low
-    gap = np.nan_to_num(high) / 2 - np.nan_to_num(low) / 2
-    gap = gap.clip(-8e307, 8e307) * 2
-    decimal = np.flatnonzero((roundness(low) != UNROUNDED) & (roundness(high) != UNROUNDED))
-    scale = scale_for(np.maximum(np.abs(low), np.abs(high))[decimal], 14)
-    gap[decimal] = np.rint(gap[decimal] * scale) / scale
-    return gap
-
-
-def _gaps(rule: Below, table: Mapping[str, pa.Array], kind: pa.DataType) -> tuple[Numbers, Mask, Mask]:
-    """Each row's gap, whether it has both values, and whether they obey the rule."""
-    sides = table[rule.low], table[rule.high]
-    low, high = (convert(arrays.to_numbers(side), side.type, kind) for side in sides)
-    both = arrays.present(sides[0]) & arrays.present(sides[1])
-    return difference(low, high), both, both & (low < high if rule.strict else low <= high)
-
-
-def measure_order(
-    rules: Sequence[Below], table: Mapping[str, pa.Array], kind: pa.DataType, cap: int
-) -> Iterator[tuple[tuple[str, Below], Sketch]]:
-    """For each rule, the gaps of the rows that obey it, and a count of those that do not."""
-    for rule in rules:
-        gaps, both, obeyed = _gaps(rule, table, kind)
-        yield ("gap", rule), Sketch.of(gaps[obeyed], cap)
-        yield ("broken", rule), Sketch.of(np.zeros((both & ~obeyed).sum(), np.int64), cap)
+if TYPE_CHECKING:
+    from qtd_ray.codec.config import CodecConfig
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
-    """Rules that are linked by their columns.
+class GapSummary:
+    """For each comparison, the gaps of the rows in which it holds, and the number of rows in which it fails."""
+
+    gaps: tuple[Distribution, ...]
+    failures: Numbers
+
+
+@dataclass(frozen=True, eq=False)
+class GapStats:
+    gaps: tuple[QuantileSketch, ...]
+    failures: Numbers
+
+    def merge(self, other: GapStats) -> GapStats:
+        return GapStats(tuple(map(QuantileSketch.merge, self.gaps, other.gaps)), self.failures + other.failures)
+
+    def summary(self) -> GapSummary:
+        return GapSummary(tuple(each.summary() for each in self.gaps), self.failures)
+
+
+def _gap_type(dtype: pa.DataType) -> pa.DataType:
+    return pa.float64() if arrays.is_real(dtype) else pa.int64()
+
+
+@dataclass(frozen=True)
+class OrderSpec(RuleSpec):
+    """The declared comparisons that are connected by shared columns."""
+
+    noun = "an order"
+
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ascending(self.comparisons)
+
+    def check(self, schema: pa.Schema, kinds: Mapping[str, type[Column]]) -> None:
+        for name in self.names:
+            if not issubclass(kinds.get(name, OrderedColumn), OrderedColumn):
+                raise ValueError(f"column {name!r} is ordered by a rule, so it must be a number or a timestamp")
+        common_type({name: arrays.plain_type(schema.field(name).type) for name in self.names})
+
+    def measure(self, table: Mapping[str, pa.Array], cap: int) -> GapStats:
+        dtype, sketches, failures = common_type({name: table[name].type for name in self.names}), [], []
+        for gaps, holds, fails in (each.evaluate(table, dtype) for each in self.comparisons):
+            sketches.append(QuantileSketch.of(gaps[holds], cap))
+            failures.append(fails.sum())
+        return GapStats(tuple(sketches), np.array(failures))
+
+    def fit_columns(self, measured: GapSummary, context: FitContext) -> Iterator[Column]:
+        """A column that is compared is not guessed to be a key or a category."""
+        return (fit_column(context.summaries[name], context.settings, guess=False) for name in self.names)
+
+    def fit(self, measured: GapSummary, context: FitContext) -> Iterator[Order]:
+        columns, settings = context.columns, replace(context.settings, grid="quantile", half_width=None)
+        dtype, values = common_type({name: columns[name].type for name in self.names}), []
+        for name in self.names:
+            column, points = columns[name], context.summaries[name].numbers.points
+            if not isinstance(column, OrderedColumn) or column.wraps:
+                raise ValueError(f"column {name!r} has too few values, or too large ones, for a rule; leave it out")
+            values.append(convert(points[retained(points, settings.min_count)].values, column.type, dtype))
+        rows, measures = context.summaries[self.names[0]].rows, zip(self.comparisons, measured.gaps, strict=True)
+        gaps = tuple(Number.of(str(each), _gap_type(dtype), numbers, rows, settings) for each, numbers in measures)
+        coarseness = np.argsort(np.argsort([-len(each) for each in values], kind="stable"))
+        yield Order(self.names, self.comparisons, dtype, gaps, tuple(map(shared_step, values)), coarseness)
+
+
+@dataclass(frozen=True, eq=False)
+class Order(Rule):
+    """Comparisons that are connected by shared columns, with a field for the gap of each.
 
     Attributes:
-        rules: The rules.
+        names: The columns, each after all that are below it.
+        comparisons: What must hold in a row that has both values.
         type: The type in which values are compared.
-        gaps: For each rule, its gap, which is null unless the row has both values and obeys; None if hardly any does.
-        steps: For each of `names`, the `shared_step` of its values.
-        coarseness: For each, its rank by how few distinct values it has.
+        gaps: For each comparison, its gap, which is null unless it holds; None if it holds in hardly any row.
+        steps: For each column, the `shared_step` of its values.
+        coarseness: For each column, its rank by how few distinct values it has.
     """
 
-    rules: tuple[Below, ...]
+    kind = "order"
+    example = "start <= end"
+    drawn_first = True  # Drawn after its two columns, a gap would inherit the blur of their difference.
+
+    names: tuple[str, ...]
+    comparisons: tuple[Comparison, ...]
     type: pa.DataType
     gaps: tuple[Number | None, ...]
-    steps: tuple[tuple[int, int, int] | None, ...]
+    steps: tuple[Step | None, ...]
     coarseness: Numbers
 
-    @classmethod
-    def fit(
-        cls,
-        rules: tuple[Below, ...],
-        schema: pa.Schema,
-        parts: Mapping[Any, Any],
-        rows: int,
-        bits: int,
-        config: CodecConfig,
-    ) -> Order:
-        kind, config = common_type(rules, schema), replace(config, grid="quantile", half_width=None)
-        lane = pa.float64() if arrays.is_real(kind) else pa.int64()
-        gaps = tuple(Number.fit(str(rule), lane, parts["gap", rule], rows, bits, config) for rule in rules)
-        values = []
-        for name in ascending(rules):
-            points, own = parts["value", name].points(), arrays.plain_type(schema.field(name).type)
-            values.append(convert(points[retained(points, config.min_count)].values, own, kind))
-        coarseness = np.argsort(np.argsort([-len(each) for each in values], kind="stable"))
-        return cls(rules, kind, gaps, tuple(map(shared_step, values)), coarseness)
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.comparisons))
 
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        return ascending(self.rules)
+    @classmethod
+    def parse(cls, text: str) -> list[Comparison] | None:
+        names, signs = split_names(text, "[<>]=?")
+        pairs = zip(pairwise(names), signs, strict=True)
+        return [
+            Comparison(*(pair if "<" in sign else pair[::-1]), strict="=" not in sign) for pair, sign in pairs
+        ] or None
+
+    @classmethod
+    def specs(cls, clauses: Sequence[Comparison], config: CodecConfig) -> Iterator[OrderSpec]:
+        distinct = dict.fromkeys(clauses)
+        for names in connected((each.low, each.high) for each in distinct):
+            yield OrderSpec(tuple(each for each in distinct if each.low in names))
+
+    def notices(self, measured: GapSummary, settings: FitSettings) -> Iterator[str]:
+        for comparison, rows in zip(self.comparisons, measured.failures.tolist(), strict=True):
+            if rows:
+                yield f"The rule {comparison} is broken by {in_rows(rows)} of the training table."
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         return tuple(gap.fields[0] if gap else Field(np.ones(1)) for gap in self.gaps)
 
-    def encode(self, table: Mapping[str, pa.Array], known: Mapping[str, Mask] | None = None) -> Cells:
-        """(rules, B) cells, and `FREE` where a side is not ``known``."""
-        cells = []
-        for rule, gap in zip(self.rules, self.gaps, strict=True):
-            values, _, obeyed = _gaps(rule, table, self.type)
-            own = gap.cells_of(values, obeyed) if gap else np.zeros(len(values), np.int32)
-            cells.append(np.where(known[rule.low] & known[rule.high], own, FREE) if known else own)
-        return np.array(cells, np.int32)
+    def encode(self, batch: Batch) -> Cells:
+        cells = np.zeros((len(self.gaps), len(batch[self.names[0]].known)), np.int32)
+        for own, comparison, gap in zip(cells, self.comparisons, self.gaps, strict=True):
+            if gap:
+                own[:] = gap.cells_of(*self._evaluate(comparison, batch)[:2])
+            own[~(batch[comparison.low].known & batch[comparison.high].known)] = FREE
+        return cells
 
-    def broken(self, table: Mapping[str, pa.Array]) -> Mask:
-        """Which rows break a rule."""
-        return np.any([both & ~obeyed for _, both, obeyed in (_gaps(rule, table, self.type) for rule in self.rules)], 0)
+    def broken(self, batch: Batch, own: Cells) -> Mask:
+        return np.any([self._evaluate(each, batch)[2] for each in self.comparisons], axis=0)
+
+    def contradicted(self, batch: Batch, in_range: bool) -> Mask:
+        return OrderSolver(self, batch, drawn=False).infeasible(in_range)
+
+    def adjust(self, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
+        for name, numbers in zip(self.names, OrderSolver(self, batch, drawn=True).solve(own, rng), strict=True):
+            side = batch[name]
+            side.set_numbers(np.where(side.known, side.numbers, convert(numbers, self.type, side.column.type)))
+
+    def _evaluate(self, comparison: Comparison, batch: Batch) -> tuple[Numbers, Mask, Mask]:
+        return comparison.evaluate({name: batch[name].values for name in self.names}, self.type)
+
+    def to_record(self) -> Record:
+        comparisons = [
+            {"low": each.low, "high": each.high, "strict": each.strict, "gap": gap and gap.to_record()}
+            for each, gap in zip(self.comparisons, self.gaps, strict=True)
+        ]
+        steps = [step and list(step) for step in self.steps]
+        return {"comparisons": comparisons, "steps": steps, "coarseness": self.coarseness.tolist()}
+
+    @classmethod
+    def from_record(cls, record: Record, columns: Columns) -> Order:
+        comparisons = tuple(Comparison(each["low"], each["high"], each["strict"]) for each in record["comparisons"])
+        names = ascending(comparisons)
+        dtype = common_type({name: columns[name].type for name in names})
+        gaps = tuple(
+            each["gap"] and Number.from_record(str(comparison), _gap_type(dtype), each["gap"])
+            for comparison, each in zip(comparisons, record["comparisons"], strict=True)
+        )
+        stored = zip(names, record["steps"], strict=True)
+        steps = tuple(step and tuple(read_array(step, np.int64, 3).tolist()) for _, step in stored)
+        return cls(names, comparisons, dtype, gaps, steps, read_array(record["coarseness"], np.int64, len(names)))

@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 from roundtrips import again, fit, ignorant, stored, summary
 
-from qtd_ray.codec.config import MOST_LEVELS, PLACEHOLDER
+from qtd_ray.codec.columns.categorical import PLACEHOLDER
+from qtd_ray.codec.limits import MOST_LEVELS
 
 
 @pytest.mark.parametrize(

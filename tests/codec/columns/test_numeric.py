@@ -163,7 +163,7 @@ def test_the_most_extreme_values_are_in_no_sample_file_or_notice(rows, kind, rng
     assert ranked[3] < drawn.min() and drawn.max() < ranked[-4]
     text = stored(codec) + repr(codec.describe())
     assert not any(repr(value) in text for value in np.r_[ranked[:4], ranked[-4:]].tolist())
-    assert max(np.abs(codec.plan.columns[0].law.bounds)) < 10**6
+    assert max(np.abs(codec.columns[0].bounds)) < 10**6
 
 
 def test_a_lone_value_in_an_empty_or_constant_column_is_withheld():

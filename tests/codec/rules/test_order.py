@@ -7,6 +7,7 @@ import pytest
 from roundtrips import again, distance, fit, ignorant, perfect, stored
 
 from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.rules.kinds import rule_specs
 
 N = 20_000
 
@@ -53,7 +54,7 @@ def test_durations_survive_a_range_on_either_side(name, trips, trip_codec):
 def test_durations_survive_given_values_on_either_side(name, trips, trip_codec):
     whole = trips.drop_null()
     given = trip_codec.condition(whole.select([name]), len(whole))
-    drawn = trip_codec.decode(trip_codec.encode(whole), np.random.default_rng(0), given=given)
+    drawn = trip_codec.decode(trip_codec.encode(whole), np.random.default_rng(0), conditions=given)
     assert drawn[name].equals(whole[name])
     assert distance(seconds(drawn), seconds(whole)) < 0.01
 
@@ -164,8 +165,9 @@ def test_a_bad_rule_is_refused(rules, message):
 
 def test_names_with_signs_go_between_backticks():
     config = CodecConfig(rules=["`age<5` > kids", "seen(`a, b`, c)", "seen(c, d)"])
-    assert [str(rule) for rule in config.orders[0]] == ["kids < age<5"]
-    assert config.combinations == [("a, b", "c", "d")]
+    combination, order, _ = rule_specs(config)
+    assert [str(each) for each in order.comparisons] == ["kids < age<5"]
+    assert combination.names == ("a, b", "c", "d")
 
 
 def test_a_rule_stores_no_withheld_extreme():

@@ -1,7 +1,7 @@
-"""Fit the `Law` inside the cells of a numeric column.
+"""Fit the `Mixture` inside the cells of a numeric column.
 
-Values that recur are kept, at their rates. The others are forgotten: they are grouped into short stretches, and each
-stretch keeps only its extent and how many of its rows were how round.
+Values that recur are kept exactly, at their rates, as atoms. The others are not stored: they are grouped into narrow
+bins, and each bin keeps only its extent and how many of its rows lie on each lattice, such as cents or whole numbers.
 """
 
 from __future__ import annotations
@@ -12,41 +12,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.codec.arrays import Mask, Numbers
-from qtd_ray.codec.numbers.cells import cuts_at, just_above, just_below, midpoint, outer_limits, quantile_cuts, tidy
-from qtd_ray.codec.numbers.digits import UNROUNDED, roundness, scale_for, shared_step, step_of
-from qtd_ray.codec.numbers.law import Law, Runs
-from qtd_ray.codec.numbers.sketch import Points
+from qtd_ray.codec.numbers.cells import (
+    cuts_at,
+    just_above,
+    just_below,
+    midpoint,
+    outer_limits,
+    quantile_cuts,
+    unique_cuts,
+)
+from qtd_ray.codec.numbers.digits import UNROUNDED, Step, roundness, scale_for, shared_step, step_of
+from qtd_ray.codec.numbers.mixture import Mixture, Progressions
+from qtd_ray.codec.numbers.sketch import WeightedValues
 
 MOST_RECURRING = 4096
-STRETCHES_PER_CELL = 4
+BINS_PER_CELL = 4
 
 
-def fit_law(points: Points, kept: slice, edges: Numbers, min_count: int) -> Law:
-    """The law of ``points[kept]``. It reaches a little beyond them, but never as far as the others."""
+def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: int) -> Mixture:
+    """The mixture of ``points[kept]``. It extends a little beyond them, but never to a withheld extreme."""
     inside = points[kept]
     recurs = _recurring(inside, min_count)
     atoms, rest = inside[recurs], inside[~recurs]
-    runs, masses, cells = [Runs.single(atoms.values)], [atoms.weights], [edges.searchsorted(atoms.values, "right")]
+    components, masses, cells = (
+        [Progressions.single(atoms.values)],
+        [atoms.weights],
+        [edges.searchsorted(atoms.values, "right")],
+    )
     if len(rest):
         cell = edges.searchsorted(rest.values, "right")
-        starts = _stretches(rest, cell, STRETCHES_PER_CELL * (len(edges) + 1), min_count)
+        starts = _bins(rest, cell, BINS_PER_CELL * (len(edges) + 1), min_count)
         floor, ceiling = outer_limits(points, kept, min_count)
         low, high = _extents(rest.values, starts, floor, ceiling)
         low = np.maximum(low, np.r_[floor, edges][cell[starts]])
         high = np.minimum(high, np.r_[just_below(edges), ceiling][cell[starts]])
-        lattices, rows, covered = _mixture(rest, starts, low, high, atoms.values)
-        runs, masses = runs + lattices, [np.maximum(atoms.weights - covered, 0), *rows]
+        lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
+        components, masses = components + lattices, [np.maximum(atoms.weights - covered, 0), *rows]
         cells += [cell[starts]] * len(lattices)
-    return Law.of(Runs.concatenate(runs), np.concatenate(cells), np.concatenate(masses).round(3), len(edges) + 1)
+    return Mixture.of(
+        Progressions.concatenate(components), np.concatenate(cells), np.concatenate(masses).round(3), len(edges) + 1
+    )
 
 
-def _recurring(points: Points, min_count: int) -> Mask:
-    too_many = np.sort(points.sure)[-MOST_RECURRING - 1] if len(points) > MOST_RECURRING else 0
-    return points.sure >= max(min_count, 2, too_many + 1)
+def _recurring(points: WeightedValues, min_count: int) -> Mask:
+    too_many = np.sort(points.exact_rows)[-MOST_RECURRING - 1] if len(points) > MOST_RECURRING else 0
+    return points.exact_rows >= max(min_count, 2, too_many + 1)
 
 
-def _stretches(rest: Points, cell: NDArray[np.intp], parts: int, min_count: int) -> NDArray[np.intp]:
-    """Where each stretch starts: at cells, at quantiles, ever more often towards the ends, and after a wide gap."""
+def _bins(rest: WeightedValues, cell: NDArray[np.intp], parts: int, min_count: int) -> NDArray[np.intp]:
+    """Where each bin starts: at cells, at quantiles, ever more often towards the ends, and after a wide gap."""
     cumulative = np.cumsum(rest.weights)
     total, least = cumulative[-1], max(min_count, 5)
     tail = least * np.unique(np.rint(1.3 ** np.arange(80)))
@@ -55,11 +69,11 @@ def _stretches(rest: Points, cell: NDArray[np.intp], parts: int, min_count: int)
     gap, side = np.diff(x)[least : -least or None], x[least:] - x[:-least]
     after_gap = np.flatnonzero(gap / 8 > np.maximum(side[: len(gap)], side[least + 1 :])) + least + 1
     cuts = quantile_cuts(cumulative, parts, 4 * least), cuts_at(cumulative, np.r_[tail, total - tail])
-    return np.r_[0, tidy(len(rest), np.flatnonzero(np.diff(cell)) + 1, after_gap[:parts], *cuts)]
+    return np.r_[0, unique_cuts(len(rest), np.flatnonzero(np.diff(cell)) + 1, after_gap[:parts], *cuts)]
 
 
 def _extents(values: Numbers, starts: NDArray[np.intp], floor: Numbers, ceiling: Numbers) -> tuple[Numbers, Numbers]:
-    """Stretches meet halfway between their values, except across a gap that is many times their own spacing."""
+    """Bins meet halfway between their values, except across a gap that is many times their own spacing."""
     stops = np.r_[starts[1:], len(values)]
     first, last = values[starts], values[stops - 1]
     middle = np.minimum(midpoint(last[:-1], first[1:]), just_below(first[1:]))
@@ -72,7 +86,7 @@ def _extents(values: Numbers, starts: NDArray[np.intp], floor: Numbers, ceiling:
 
 
 def _levels(values: Numbers) -> NDArray[np.int8]:
-    """Roundness; but among many unrounded floats, one that is a digit or two short is so by chance."""
+    """Each value's roundness. Among many unrounded floats, one that is a digit or two short counts as unrounded."""
     levels = roundness(values)
     if (unrounded := levels == UNROUNDED).mean() > 0.2:
         # A float32 leaves the last 29 bits of a float64 empty.
@@ -81,11 +95,11 @@ def _levels(values: Numbers) -> NDArray[np.int8]:
     return levels
 
 
-def _steps(values: Numbers, levels: NDArray[np.int8], atoms: Numbers) -> dict[int, tuple[int, int, int]]:
+def _steps(values: Numbers, levels: NDArray[np.int8], atoms: Numbers) -> dict[int, Step]:
     """For each roundness that occurs, the stride, offset and decimal places of the numbers that are that round.
 
     A step that all the values share, such as 60 or 0.25, is part of each. Recurring values may be sentinels off that
-    step, so they have a say only where the others are few enough to share one by chance.
+    step, so they are counted only where the others are few enough to share one by chance.
     """
     occurring = np.unique(levels[levels != UNROUNDED]).tolist()
     own = {level: (step_of(level)[0], 0, step_of(level)[1]) for level in occurring}
@@ -100,26 +114,29 @@ def _steps(values: Numbers, levels: NDArray[np.int8], atoms: Numbers) -> dict[in
     return {level: (stride, 0, places) for level, stride in strides.items() if stride < 2**62}
 
 
-def _mixture(
-    rest: Points, starts: NDArray[np.intp], low: Numbers, high: Numbers, atoms: Numbers
-) -> tuple[list[Runs], list[NDArray[np.float64]], NDArray[np.float64]]:
-    """Share each stretch's rows among lattices, from the finest to the roundest.
+def _lattice_components(
+    rest: WeightedValues, starts: NDArray[np.intp], low: Numbers, high: Numbers, atoms: Numbers
+) -> tuple[list[Progressions], list[NDArray[np.float64]], NDArray[np.float64]]:
+    """Share each bin's rows among lattices, from the finest to the roundest.
 
     A lattice contains all the rounder ones and some recurring values. So it gets only the rows per value that the
-    finer lattices leave unexplained, and a recurring value is told how many rows the lattices already give it.
+    finer lattices leave unexplained, and the rows that the lattices give to a recurring value are taken off its own.
 
     Returns:
-        For each lattice, its run and its rows in every stretch; and the rows that each of ``atoms`` is given.
+        For each lattice, its component and its rows in every bin; and the rows that each of ``atoms`` is given.
     """
     levels = _levels(rest.values)
     steps = _steps(rest.values, levels, atoms)
-    lattices = [Runs.lattice(low, high, *step) for step in steps.values()]
+    lattices = [Progressions.lattice(low, high, *step) for step in steps.values()]
     home = np.maximum(np.searchsorted(low, atoms, "right") - 1, 0)
     on = [
-        (runs.count[home] > 0) & (runs[home].rank(atoms, "right") > runs[home].rank(atoms, "left")) for runs in lattices
+        (components.count[home] > 0) & (components[home].rank(atoms, "right") > components[home].rank(atoms, "left"))
+        for components in lattices
     ]
     none = np.zeros(len(starts))
-    spots = [runs.count - np.bincount(home, hit, len(starts)) for runs, hit in zip(lattices, on, strict=True)] + [none]
+    spots = [
+        components.count - np.bincount(home, hit, len(starts)) for components, hit in zip(lattices, on, strict=True)
+    ] + [none]
     rows = [np.add.reduceat(rest.weights * (levels >= level), starts) for level in steps] + [none]
     density, gains = none, []
     for j in range(len(lattices)):
@@ -130,9 +147,9 @@ def _mixture(
         density = density + gains[-1]
     explained = sum((gain * room for gain, room in zip(gains, spots, strict=False)), none)
     gains = [gain * rows[0] / np.where(explained > 0, explained, 1) for gain in gains]
-    masses = [gain * runs.count for gain, runs in zip(gains, lattices, strict=True)]
+    masses = [gain * components.count for gain, components in zip(gains, lattices, strict=True)]
     covered = sum((gain[home] * hit for gain, hit in zip(gains, on, strict=True)), np.zeros(len(atoms)))
     if levels.min() == UNROUNDED:
         unrounded = np.add.reduceat(rest.weights * (levels == UNROUNDED), starts)
-        return [*lattices, Runs.continuous(low, high)], [*masses, unrounded], covered
+        return [*lattices, Progressions.continuous(low, high)], [*masses, unrounded], covered
     return lattices, masses, covered

@@ -1,4 +1,4 @@
-"""Weighted draws from many small groups at once, in constant time per draw."""
+"""Weighted draws from many small groups at once, in constant time per draw, by the guide table method."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _FEW = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Picker:
+class GuideTable:
     """Items in groups. Group g owns the integers from g·2^32 to (g + 1)·2^32, and shares them out by mass.
 
     Attributes:

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.codec.arrays import take, view
+from qtd_ray.codec.arrays import take
+from qtd_ray.codec.limits import MOST_LEVELS
 
 Values = Any
 """A NumPy array of numbers, or an Arrow array of large strings without nulls."""
@@ -23,7 +25,34 @@ _DEPTH = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class Frequencies:
+    """The summary of `ValueCounts`.
+
+    Attributes:
+        values: Distinct values; numbers are sorted.
+        counts: The rows of each.
+        rows: How many values were counted.
+        complete: Whether these are all the values, with exact counts. If not, they are the frequent ones, estimated.
+        unique: Whether hardly any row shares its value with another.
+    """
+
+    values: Values
+    counts: Counts
+    rows: int
+    complete: bool = True
+    unique: bool = False
+
+    def frequent(self, min_count: int) -> tuple[Values, Counts]:
+        """The values that get a cell as categories, most frequent first; equally frequent ones in sorted order."""
+        kept = np.flatnonzero(self.counts >= min_count)
+        if not isinstance(self.values, np.ndarray):
+            kept = kept[pc.sort_indices(select(self.values, kept)).to_numpy()]
+        kept = kept[np.argsort(-self.counts[kept], kind="stable")][:MOST_LEVELS]
+        return select(self.values, kept), self.counts[kept]
+
+
+@dataclass(frozen=True, eq=False)
+class ValueCounts:
     """How often each value occurs.
 
     Attributes:
@@ -41,43 +70,40 @@ class Tally:
     sketch: Counts | None = None
 
     @classmethod
-    def of(cls, values: Values, cap: int) -> Tally:
+    def of(cls, values: Values, cap: int) -> ValueCounts:
         return cls(*count(values), len(values), cap).bounded()
 
     @property
     def exact(self) -> bool:
         return self.sketch is None
 
-    def merge(self, other: Tally) -> Tally:
+    def merge(self, other: ValueCounts) -> ValueCounts:
         join = np.concatenate if isinstance(self.values, np.ndarray) else pa.concat_arrays
         values, counts = count(join([self.values, other.values]), np.concatenate([self.counts, other.counts]))
         sketch = None if self.exact and other.exact else self._sketched() + other._sketched()
-        return Tally(values, counts, self.rows + other.rows, self.cap, sketch).bounded()
+        return ValueCounts(values, counts, self.rows + other.rows, self.cap, sketch).bounded()
 
-    def bounded(self) -> Tally:
-        """The same tally within its cap."""
+    def bounded(self) -> ValueCounts:
+        """The same counts, cut down to the cap."""
         if len(self.counts) <= self.cap:
             return self
         counts = self.counts - np.sort(self.counts)[-self.cap - 1]
         kept = np.flatnonzero(counts > 0)
-        return Tally(select(self.values, kept), counts[kept], self.rows, self.cap, self._sketched())
+        return ValueCounts(select(self.values, kept), counts[kept], self.rows, self.cap, self._sketched())
 
-    def known(self) -> tuple[Values, Counts]:
+    def summary(self) -> Frequencies:
         """Every value and its count; beyond the cap, those in at least 64 / cap of the rows, with close estimates."""
+        # The sum of squared counts equals the rows only if no value repeats. A count sketch estimates that sum.
+        squares = np.square(self.counts if self.sketch is None else self.sketch, dtype=float).sum(axis=-1).mean()
+        unique = bool(squares <= self.rows * (1.01 if self.exact else 1.05))
         if self.sketch is None:
-            return self.values, self.counts
+            return Frequencies(self.values, self.counts, self.rows, True, unique)
         least = 64 * self.rows / self.cap
         candidates = select(self.values, np.flatnonzero(self.counts >= least / 4))
         slots = zip(self.sketch, self._slots(candidates), strict=True)
         counts = np.median([row[slot] * sign for row, (slot, sign) in slots], axis=0).astype(np.int64)
         frequent = np.flatnonzero(counts >= least)
-        return select(candidates, frequent), counts[frequent]
-
-    @property
-    def is_unique(self) -> bool:
-        """Whether hardly any row shares its value with another."""
-        squares = np.square(self.counts if self.sketch is None else self.sketch, dtype=float).sum(axis=-1).mean()
-        return bool(squares <= self.rows * (1.01 if self.exact else 1.05))
+        return Frequencies(select(candidates, frequent), counts[frequent], self.rows, False, unique)
 
     def _sketched(self) -> Counts:
         if self.sketch is not None:
@@ -98,10 +124,10 @@ def count(values: Values, weights: Counts | None = None) -> tuple[Values, Counts
     """The distinct values, and the total weight of each."""
     if not isinstance(values, np.ndarray):
         coded = values.dictionary_encode()
-        return coded.dictionary, np.bincount(view(coded.indices, np.int32), weights).astype(np.int64)
+        return coded.dictionary, np.bincount(coded.indices.to_numpy(), weights).astype(np.int64)
     if weights is None or not len(values):
         return np.unique(values, return_counts=True)
-    order = np.argsort(values, kind="stable")  # Linear on sorted runs, which is what a merge has.
+    order = np.argsort(values, kind="stable")  # Linear time on the two sorted halves of a merge.
     values = values[order]
     starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
     return values[starts], np.add.reduceat(weights[order], starts)

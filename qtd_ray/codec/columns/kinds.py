@@ -1,0 +1,50 @@
+"""The list of column kinds, and the choice among them."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.categorical import Category
+from qtd_ray.codec.columns.empty import Empty
+from qtd_ray.codec.columns.identifier import FreeText, Key
+from qtd_ray.codec.columns.numeric import Number
+from qtd_ray.codec.columns.temporal import Timestamp
+from qtd_ray.codec.columns.vector import Vector
+from qtd_ray.codec.messages import suggestion
+from qtd_ray.codec.summary import ColumnSummary, FitSettings
+
+KINDS: tuple[type[Column], ...] = (Number, Category, Timestamp, Key, FreeText, Vector)
+"""What a column can be declared or guessed to be. If several kinds recognise a column, the first has it."""
+
+
+def kind_named(name: str, column: str) -> type[Column]:
+    """The kind that a user declared for ``column``."""
+    for kind in KINDS:
+        if kind.kind == name:
+            return kind
+    names = [kind.kind for kind in KINDS]
+    raise ValueError(f"column {column!r}: {name!r} is not a kind of column; {suggestion(str(name), names)}")
+
+
+def stored_kind(tag: str) -> type[Column]:
+    """The kind that a record names."""
+    return Empty if tag == Empty.kind else {kind.kind: kind for kind in KINDS}[tag]
+
+
+def kinds_for(dtype: pa.DataType) -> list[type[Column]]:
+    """The kinds that a column of this plain type can have, its default first. One without a type can have any."""
+    possible = [kind for kind in KINDS if pa.types.is_null(dtype) or kind.accepts(dtype)]
+    return sorted(possible, key=lambda kind: not kind.is_default_for(dtype))
+
+
+def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True) -> Column:
+    """The encoding of a column as its declared kind; else, if ``guess``, one that recognises it; else its default."""
+    if not summary.present:
+        return Empty.fit(summary, settings)
+    if summary.name in settings.kinds:
+        kind = kind_named(settings.kinds[summary.name], summary.name)
+    else:
+        candidates = (kind for kind in KINDS if guess and kind.accepts(summary.type))
+        kind = next((kind for kind in candidates if kind.recognises(summary, settings)), kinds_for(summary.type)[0])
+    return kind.fit(summary, settings) or Empty.fit(summary, settings)

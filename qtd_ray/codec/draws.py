@@ -1,0 +1,46 @@
+"""Several completions of one table, from which columns and rules pick a best guess for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from qtd_ray.codec import arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A best guess is a value that was drawn, so it keeps its column's type and step.
+
+    Attributes:
+        table: The completions, end to end.
+        count: How many there are.
+        filled: The columns in which they differ.
+    """
+
+    table: pa.Table
+    count: int
+    filled: Collection[str]
+
+    def plain(self, name: str) -> pa.Array:
+        """One column of `table`, in its plain type."""
+        return arrays.plain(self.table[name], name, arrays.plain_type(self.table[name].type))
+
+    def median(self, values: pa.Array) -> NDArray[np.intp]:
+        """The position of each row's lower median in ``values``, which hold the draws end to end."""
+        rows = len(values) // self.count
+        draw = arrays.to_numbers(values).reshape(self.count, rows).argsort(0, kind="stable")[(self.count - 1) // 2]
+        return draw * rows + np.arange(rows)
+
+    def mode(self, names: Sequence[str]) -> NDArray[np.intp]:
+        """The position in `table` of each row's most frequent combination of these columns; of equals, the first."""
+        rows = len(self.table) // self.count
+        group = np.tile(np.arange(rows), self.count)
+        for values in map(self.plain, names):
+            group = np.unique(group << 32 | arrays.index_in(values, values), return_inverse=True)[1]
+        draw = np.bincount(group)[group].reshape(self.count, rows).argmax(0)
+        return draw * rows + np.arange(rows)

@@ -1,0 +1,54 @@
+"""From a table's summary to its columns, its rules and the notices about them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.kinds import fit_column
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.limits import check_width, default_bits
+from qtd_ray.codec.messages import in_rows
+from qtd_ray.codec.rules.base import FitContext, Rule
+from qtd_ray.codec.rules.kinds import rule_specs
+from qtd_ray.codec.stats import TableSummary
+from qtd_ray.codec.summary import FitSettings
+
+_MOST_NAMED = 6
+
+
+def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, ...], tuple[Rule, ...], tuple[str, ...]]:
+    """The columns in the order of the schema, the rules in the order of `RULES`, and the notices."""
+    settings, specs = _settings(table, config), {spec: table.rules[spec] for spec in rule_specs(config)}
+    context = FitContext(table.columns, settings)
+    fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
+    context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
+    columns, rules = tuple(context.columns.values()), []
+    notices = list(_column_notices(columns, table, settings))
+    for spec, measured in specs.items():
+        for rule in spec.fit(measured, context):
+            rules.append(rule)
+            context.claimed.update(rule.claimed)
+            notices += rule.notices(measured, settings)
+    return columns, tuple(rules), tuple(notices)
+
+
+def _settings(table: TableSummary, config: CodecConfig) -> FitSettings:
+    if table.rows < (least := max(10, 2 * config.min_count)):
+        rows = f"only {table.rows} rows" if table.rows > 1 else "only one row" if table.rows else "no rows"
+        raise ValueError(f"the table has {rows}; it takes at least {least} to learn from")
+    check_width(width := sum(summary.width for summary in table.columns.values()))
+    bits = config.bits or default_bits(table.rows, width)
+    return FitSettings(config.columns, config.min_count, bits, config.grid, config.half_width)
+
+
+def _column_notices(columns: Iterable[Column], table: TableSummary, settings: FitSettings) -> Iterator[str]:
+    """One line for each finding, however many columns share it."""
+    findings = defaultdict(list)
+    for column in columns:
+        for finding, rows in column.notices(table.columns[column.name], settings):
+            findings[finding].append(f"{column.name} ({in_rows(rows)})" if rows else column.name)
+    for finding, names in findings.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        yield f"{finding}: {', '.join(names[:_MOST_NAMED])}{more}."

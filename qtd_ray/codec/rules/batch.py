@@ -1,0 +1,89 @@
+"""Some rows of a table, column by column, as rules see them while encoding, conditioning and decoding."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from qtd_ray.bits import Cells
+from qtd_ray.codec import arrays
+from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.columns.base import Column, Decoder, Weights
+from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.columns.value_set import ValueSet
+
+
+@dataclass(eq=False)
+class ColumnBatch:
+    """B rows of one column.
+
+    Attributes:
+        column: Its encoding.
+        cells: (f, B) its cells, which may be `FREE` except when decoding.
+        values: (B,) its values. Those that are not known are null until they are drawn.
+        known: Which values are in the table or the conditions, or were copied from one that is. These must stay.
+        allowed: The part of the column that a range or a set leaves to the other rows, if there is one.
+        weights: The evidence for the other rows, while conditions are compiled.
+        claimed: Whether some rule has claimed the column, while decoding.
+    """
+
+    column: Column
+    cells: Cells
+    values: pa.Array
+    known: Mask
+    allowed: Decoder | None = None
+    weights: Weights = field(default_factory=dict)
+    claimed: bool = False
+
+    def set_values(self, values: pa.Array) -> None:
+        self.values = values
+        for cached in ("numbers", "valid"):
+            vars(self).pop(cached, None)
+
+    @cached_property
+    def valid(self) -> Mask:
+        """Which values are not null."""
+        return arrays.present(self.values)
+
+    # The rest is only for ordered columns.
+
+    @property
+    def ordered(self) -> OrderedColumn:
+        return cast(OrderedColumn, self.column)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        """The values, as numbers of `to_numbers`."""
+        return arrays.to_numbers(self.values)
+
+    def set_numbers(self, numbers: Numbers) -> None:
+        """Replace the values that are not null."""
+        self.numbers = numbers
+        self.values = arrays.from_numbers(numbers, self.column.type, self.valid if self.values.null_count else None)
+
+    @cached_property
+    def options(self) -> Numbers | None:
+        """The values that may be drawn, in order, if they are a finite set."""
+        if isinstance(self.allowed, ValueSet):
+            return np.sort(arrays.to_numbers(self.allowed.options.drop_null()))
+        (low, high), spikes = self.bounds, self.ordered.spikes
+        return spikes[(spikes >= low) & (spikes <= high)] if self.ordered.is_enumerated else None
+
+    @cached_property
+    def bounds(self) -> Numbers:
+        """The least and the greatest value that may be drawn."""
+        part = self.allowed or self.column
+        return np.array(part.bounds) if isinstance(part, OrderedColumn) else np.asarray(self.options)[[0, -1]]
+
+    def admits(self, numbers: Numbers) -> Mask:
+        """Which numbers lie within the condition and the training range."""
+        low, high = self.bounds
+        return (numbers >= low) & (numbers <= high) if self.options is None else np.isin(numbers, self.options)
+
+
+Batch = Mapping[str, ColumnBatch]

@@ -1,0 +1,39 @@
+"""The list of rule kinds, and the reading of declared rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from qtd_ray.codec.rules.base import Rule, RuleSpec
+from qtd_ray.codec.rules.combination import Combination
+from qtd_ray.codec.rules.order import Order
+from qtd_ray.codec.rules.tie import Tie
+
+if TYPE_CHECKING:
+    from qtd_ray.codec.config import CodecConfig
+
+RULES: tuple[type[Rule], ...] = (Combination, Order, Tie)
+"""Rules are parsed, fitted, drawn and applied in this order."""
+
+
+def parse_rule(text: str) -> tuple[type[Rule], Sequence[Any]]:
+    """The first kind whose syntax a declaration is in, and its clauses."""
+    kind, clauses = next(((kind, found) for kind in RULES if (found := kind.parse(text)) is not None), (None, None))
+    if kind is None or not clauses:
+        examples = sorted((kind.example for kind in RULES if kind.example), key=len)
+        raise ValueError(f"cannot read the rule {text!r}; write it like {' or '.join(map(repr, examples))}")
+    return kind, clauses
+
+
+def rule_specs(config: CodecConfig) -> list[RuleSpec]:
+    """All that ``config`` asks to be fitted or searched for."""
+    clauses: dict[type[Rule], list[Any]] = {kind: [] for kind in RULES}
+    for kind, found in map(parse_rule, config.rules):
+        clauses[kind] += found
+    return [spec for kind in RULES for spec in kind.specs(clauses[kind], config)]
+
+
+def stored_rule(tag: str) -> type[Rule]:
+    """The kind that a record names."""
+    return {kind.kind: kind for kind in RULES}[tag]

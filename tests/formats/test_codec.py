@@ -1,0 +1,105 @@
+"""The stored record of a codec."""
+
+import copy
+import json
+from pathlib import Path
+
+import pytest
+from roundtrips import fit
+from stored.make import table
+
+from qtd_ray.formats.codec import from_record, to_record
+from qtd_ray.formats.codec_v1 import upgrade
+
+NUMBER = {"nulls", "withheld", "edges", "counts", "mixture"}
+COLUMN_KEYS = {
+    "number": NUMBER,
+    "category": {"levels", "counts"},
+    "timestamp": {"day", "weekdays", "time", "min", "max"},
+    "key": {"start"},
+    "text": {"start"},
+    "vector": {"rows", "elements"},
+    "constant": set(),
+}
+RULE_KEYS = {
+    "combination": {"columns", "cells", "counts", "withheld"},
+    "order": {"comparisons", "steps", "coarseness"},
+    "tie": {"target", "sources", "counts"},
+}
+SETTINGS = {"rules": ("start < end", "seen(city, state)"), "bits": 3}
+
+
+@pytest.fixture(scope="module")
+def record():
+    return to_record(fit(table(300).append_column("note", [[f"note {i // 2}" for i in range(300)]]), **SETTINGS))
+
+
+@pytest.fixture(scope="module")
+def version_1():
+    return json.loads((Path(__file__).parents[1] / "stored/v1/shards/_shards.json").read_text())["codec"]
+
+
+def test_the_tags_and_keys_of_version_2(record):
+    """Files hold these. To change one, add a version and an upgrade."""
+    assert record["version"] == 2
+    assert set(record) == {"version", "schema", "rows", "gray", "notices", "columns", "rules"}
+    columns, rules = ({each["kind"]: each for each in record[part]} for part in ("columns", "rules"))
+    common = {"kind", "name", "nulls", "withheld"}
+    assert {kind: set(each) for kind, each in columns.items()} == {k: keys | common for k, keys in COLUMN_KEYS.items()}
+    assert {kind: set(each) - {"kind"} for kind, each in rules.items()} == RULE_KEYS
+    (comparison,) = rules["order"]["comparisons"]
+    assert set(comparison) == {"low", "high", "strict", "gap"}
+    timestamp = columns["timestamp"]
+    for number in (timestamp["day"], timestamp["time"], columns["vector"]["elements"][0], comparison["gap"]):
+        assert set(number) == NUMBER
+        assert set(number["mixture"]) == {"cell", "mass", "first", "stride", "count", "scale"}
+
+
+def test_a_record_is_plain_json_and_reads_back_unchanged(record):
+    assert json.loads(json.dumps(record, allow_nan=False)) == record == to_record(from_record(record, "the test"))
+
+
+def test_an_upgraded_record_is_that_of_the_same_codec_fitted_afresh(version_1):
+    before = copy.deepcopy(version_1)
+    assert upgrade(version_1) == to_record(from_record(version_1, "the test")) == to_record(fit(table(), **SETTINGS))
+    assert version_1 == before
+
+
+def test_a_newer_record_is_refused(record):
+    with pytest.raises(ValueError, match="newer qtd-ray, in version 99"):
+        from_record(record | {"version": 99}, "the test")
+
+
+def column(record, kind):
+    return next(each for each in record["columns"] if each["kind"] == kind)
+
+
+DAMAGE = {
+    "no version": lambda record: record.pop("version"),
+    "version 1 in name only": lambda record: record.update(version=1),
+    "unknown class": lambda record: record.update(version=1, codec={"is": "Popen"}),
+    "schema cut short": lambda record: record.update(schema=record["schema"][:40]),
+    "schema not base64": lambda record: record.update(schema="?"),
+    "column lost": lambda record: record["columns"].pop(),
+    "columns swapped": lambda record: record["columns"].reverse(),
+    "unknown kind": lambda record: column(record, "key").update(kind="Popen"),
+    "edge lost": lambda record: column(record, "number")["edges"].pop(),
+    "text for numbers": lambda record: column(record, "number").update(edges="many\nlines"),
+    "null among numbers": lambda record: column(record, "number")["mixture"]["mass"].__setitem__(0, None),
+    "level lost": lambda record: column(record, "category")["levels"].pop(),
+    "unknown rule": lambda record: record["rules"][0].update(kind="Popen"),
+    "rule of no column": lambda record: record["rules"][-1].update(target="nowhere"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_record_gives_one_line(record, damage):
+    damage(record := copy.deepcopy(record))
+    with pytest.raises(ValueError, match=r"\A[^\n]*the test is damaged[^\n]*\Z"):
+        from_record(record, "the test")
+
+
+@pytest.mark.parametrize("record", [None, [], "text"])
+def test_what_is_no_record_is_damaged(record):
+    with pytest.raises(ValueError, match="the test is damaged"):
+        from_record(record, "the test")
