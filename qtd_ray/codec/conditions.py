@@ -118,10 +118,11 @@ class ConditionsBuilder:
         self.allowed[column.name], self.weights[column] = column.between(low, high)
 
     def affected(self) -> Iterator[Rule]:
-        """The rules that name a column with a condition, from the last back."""
-        for rule in reversed(self.fields.rules):
-            if any(name in self.values or self.weights.get(self.fields.columns[name]) for name in rule.names):
-                yield rule
+        """The rules that name a column with a condition."""
+        return filter(self._is_affected, self.fields.rules)
+
+    def _is_affected(self, rule: Rule) -> bool:
+        return any(name in self.values or self.weights.get(self.fields.columns[name]) for name in rule.names)
 
     def check(self, rules: Iterable[Rule], cause: str, in_range: bool) -> None:
         """Refuse what contradicts a rule; if ``in_range``, also what needs a value outside the training range."""
@@ -132,7 +133,8 @@ class ConditionsBuilder:
     def build(self) -> Conditions:
         """All that was collected, with what it implies under the rules."""
         fields = self.fields
-        for rule in self.affected():
+        # From the last rule back, since one may pass evidence to a column of an earlier one.
+        for rule in filter(self._is_affected, reversed(fields.rules)):
             self.cells[fields.spans[rule]], self.weights[rule] = rule.evidence(self._batch(rule))
         by_field = {fields.spans[owner].start + j: w for owner, own in self.weights.items() for j, w in own.items()}
         weights = {

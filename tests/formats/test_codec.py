@@ -86,6 +86,8 @@ DAMAGE = {
     "edge lost": lambda record: column(record, "number")["edges"].pop(),
     "text for numbers": lambda record: column(record, "number").update(edges="many\nlines"),
     "null among numbers": lambda record: column(record, "number")["mixture"]["mass"].__setitem__(0, None),
+    "values in no cell": lambda record: column(record, "number")["mixture"]["cell"].__setitem__(-1, 999),
+    "combination in no cell": lambda record: record["rules"][0]["cells"][0].__setitem__(0, 999),
     "level lost": lambda record: column(record, "category")["levels"].pop(),
     "unknown rule": lambda record: record["rules"][0].update(kind="Popen"),
     "rule of no column": lambda record: record["rules"][-1].update(target="nowhere"),

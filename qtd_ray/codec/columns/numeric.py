@@ -160,6 +160,8 @@ class Number(OrderedColumn):
         counts = read_array(record["counts"], np.float64, len(edges) + 1)
         types = {"cell": np.int64, "mass": float, "first": own, "stride": own, "count": np.int64, "scale": float}
         cell, mass, *components = (read_array(stored[key], each, len(stored["cell"])) for key, each in types.items())
+        if not len(cell) or cell.min() < 0 or cell.max() >= len(counts):
+            raise ValueError(f"the values of {name!r} are not in its cells")
         mixture = Mixture(Progressions(*components), cell, mass, len(counts))
         return cls(name, dtype, *row_counts(record), edges, counts, mixture)
 

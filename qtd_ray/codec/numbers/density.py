@@ -34,11 +34,8 @@ def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: 
     inside = points[kept]
     recurs = _recurring(inside, min_count)
     atoms, rest = inside[recurs], inside[~recurs]
-    components, masses, cells = (
-        [Progressions.single(atoms.values)],
-        [atoms.weights],
-        [edges.searchsorted(atoms.values, "right")],
-    )
+    components, masses = [Progressions.single(atoms.values)], [atoms.weights]
+    cells = [edges.searchsorted(atoms.values, "right")]
     if len(rest):
         cell = edges.searchsorted(rest.values, "right")
         starts = _bins(rest, cell, BINS_PER_CELL * (len(edges) + 1), min_count)
@@ -49,9 +46,8 @@ def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: 
         lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
         components, masses = components + lattices, [np.maximum(atoms.weights - covered, 0), *rows]
         cells += [cell[starts]] * len(lattices)
-    return Mixture.of(
-        Progressions.concatenate(components), np.concatenate(cells), np.concatenate(masses).round(3), len(edges) + 1
-    )
+    mass = np.concatenate(masses).round(3)
+    return Mixture.of(Progressions.concatenate(components), np.concatenate(cells), mass, len(edges) + 1)
 
 
 def _recurring(points: WeightedValues, min_count: int) -> Mask:

@@ -1,7 +1,7 @@
 """How round a number is.
 
 Roundness r stands for the step 10^(r/2) if r is even, and five times the step of r − 1 if it is odd. So the steps
-run ..., 0.1, 0.5, 1, 5, 10, 50, ..., and each divides the next.
+are ..., 0.1, 0.5, 1, 5, 10, 50, ..., and each divides the next.
 """
 
 from __future__ import annotations

@@ -68,7 +68,7 @@ class Progressions:
         return ticks / self.scale if self.real else ticks
 
     def rank(self, x: Any, side: str) -> NDArray[np.int64]:
-        """How many values of each component are below x (``"left"``), or at most x (``"right"``)."""
+        """How many values of each progression are below x (``"left"``), or at most x (``"right"``)."""
         near = np.clip(x, self.at(0), self.at(self.count - 1))
         k = np.rint((near * self.scale - self.first) / self.stride) if self.real else (near - self.first) // self.stride
         k = np.clip(k.astype(np.int64), 0, self.count - 1)

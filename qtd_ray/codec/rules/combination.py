@@ -197,4 +197,8 @@ class Combination(Rule):
     def from_record(cls, record: Record, columns: Columns) -> Combination:
         names, counts = tuple(record["columns"]), read_array(record["counts"], np.int64)
         cells = [read_array(each, np.int64, len(counts)) for _, each in zip(names, record["cells"], strict=True)]
+        if any(
+            own.min() < 0 or own.max() >= columns[name].fields[0].size for name, own in zip(names, cells, strict=True)
+        ):
+            raise ValueError("a combination is not in its columns' cells")
         return cls(names, np.array(cells), counts, int(record["withheld"]))

@@ -138,8 +138,8 @@ class OrderSolver:
     def _next_columns(self) -> NDArray[np.intp]:
         """For each row, the column to assign now, or −1.
 
-        First one with a condition, then a spike, then one beside an assigned one; and among equals, the coarsest, since
-        a finer column can copy its value and not the other way round.
+        A column with a range or a set goes first, then one whose cell holds a single value, then one that is compared
+        with an assigned one. Among equals the coarsest goes first, since a finer one can take its value exactly.
         """
         rows, priority = np.arange(self.values.shape[1]), []
         for c, side in enumerate(self.columns):
@@ -180,7 +180,7 @@ class OrderSolver:
         if any_cell:
             cells = np.array([rng.choice(each.size, len(rows), p=each.prior) for each in side.column.fields])
         array = (side.allowed or side.column).decode(cells, rng)
-        return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array).copy()
+        return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array)
 
     def _gaps_agree(self, c: int, rows: Rows, values: Numbers, gap_cells: Cells) -> Mask:
         agree = np.ones(len(rows), bool)
