@@ -20,11 +20,12 @@ Numbers = NDArray[Any]
 """int64 or float64."""
 Mask = NDArray[np.bool_]
 
+_TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _WIDEST_DECIMAL = pa.decimal256(76, 38)
 
 
 def is_text(dtype: pa.DataType) -> bool:
-    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+    return dtype.id in _TEXT
 
 
 def is_list(dtype: pa.DataType) -> bool:

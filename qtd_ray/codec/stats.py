@@ -21,44 +21,48 @@ from qtd_ray.codec.rules.base import RuleSpec
 from qtd_ray.codec.rules.kinds import rule_specs
 from qtd_ray.codec.summary import ColumnSummary, Statistic
 
+_NO_NUMBERS = QuantileSketch.of(np.zeros(0, np.int64), 1).summary()
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnStats:
     """The statistics of a column whose kind is not yet known. `ColumnSummary` says what each is.
 
     Attributes:
-        numbers: Its values as numbers.
+        numbers: Its values as numbers, unless they are text.
         texts: Its values as text, if numbers do not hold them exactly.
         parts: What the kinds that accept its type measured for themselves.
     """
 
-    numbers: QuantileSketch
+    numbers: QuantileSketch | None
     texts: ValueCounts | None
     parts: tuple[Statistic, ...]
 
     @classmethod
     def of(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> ColumnStats:
-        numbers, texts = np.zeros(0, np.int64), None
+        numbers, texts = None, None
         if arrays.is_text(plain.type):
             texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), 2 * cap)
         elif arrays.is_list(plain.type):
-            numbers = arrays.list_lengths(plain)
+            numbers = QuantileSketch.of(arrays.list_lengths(plain), cap)
         elif not pa.types.is_null(plain.type):
-            numbers = arrays.to_numbers(plain)[arrays.present(plain)]
+            numbers = QuantileSketch.of(arrays.to_numbers(plain)[arrays.present(plain)], cap)
             if arrays.is_wide(plain.type):
                 texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), cap)
-        parts = (kind.measure(name, column, plain, cap) for kind in kinds_for(plain.type) if kind.accepts(plain.type))
-        return cls(QuantileSketch.of(numbers, cap), texts, tuple(part for part in parts if part is not None))
+        kinds = () if pa.types.is_null(plain.type) else kinds_for(plain.type)
+        parts = (kind.measure(name, column, plain, cap) for kind in kinds)
+        return cls(numbers, texts, tuple(part for part in parts if part is not None))
 
     def merge(self, other: ColumnStats) -> ColumnStats:
+        numbers = self.numbers.merge(other.numbers) if self.numbers and other.numbers else None
         texts = self.texts.merge(other.texts) if self.texts and other.texts else None
         parts = tuple(ours.merge(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True))
-        return ColumnStats(self.numbers.merge(other.numbers), texts, parts)
+        return ColumnStats(numbers, texts, parts)
 
     def summary(self, field: pa.Field, rows: int) -> ColumnSummary:
-        numbers, parts = self.numbers.summary(), tuple(part.summary() for part in self.parts)
+        numbers = self.numbers.summary() if self.numbers else _NO_NUMBERS
         frequencies = self.texts.summary() if self.texts else numbers.frequencies
-        return ColumnSummary(field.name, field.type, rows, frequencies, numbers, parts)
+        return ColumnSummary(field.name, field.type, rows, frequencies, numbers, tuple(x.summary() for x in self.parts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import pyarrow as pa
 
 from qtd_ray.codec.columns.base import Column
@@ -15,7 +17,7 @@ from qtd_ray.codec.messages import suggestion
 from qtd_ray.codec.summary import ColumnSummary, FitSettings
 
 KINDS: tuple[type[Column], ...] = (Number, Category, Timestamp, Key, FreeText, Vector)
-"""What a column can be declared or guessed to be. If several kinds recognise a column, the first has it."""
+"""What a column can be. If several recognise it, its type's default has it, or else the first."""
 
 
 def kind_named(name: str, column: str) -> type[Column]:
@@ -32,10 +34,15 @@ def stored_kind(tag: str) -> type[Column]:
     return Empty if tag == Empty.kind else {kind.kind: kind for kind in KINDS}[tag]
 
 
-def kinds_for(dtype: pa.DataType) -> list[type[Column]]:
+def kinds_for(dtype: pa.DataType) -> tuple[type[Column], ...]:
     """The kinds that a column of this plain type can have, its default first. One without a type can have any."""
-    possible = [kind for kind in KINDS if pa.types.is_null(dtype) or kind.accepts(dtype)]
-    return sorted(possible, key=lambda kind: not kind.is_default_for(dtype))
+    return _among(KINDS, dtype)
+
+
+@cache
+def _among(kinds: tuple[type[Column], ...], dtype: pa.DataType) -> tuple[type[Column], ...]:
+    possible = (kind for kind in kinds if pa.types.is_null(dtype) or kind.accepts(dtype))
+    return tuple(sorted(possible, key=lambda kind: not kind.is_default_for(dtype)))
 
 
 def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True) -> Column:
@@ -45,6 +52,6 @@ def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True
     if summary.name in settings.kinds:
         kind = kind_named(settings.kinds[summary.name], summary.name)
     else:
-        candidates = (kind for kind in KINDS if guess and kind.accepts(summary.type))
-        kind = next((kind for kind in candidates if kind.recognises(summary, settings)), kinds_for(summary.type)[0])
+        possible = kinds_for(summary.type)
+        kind = next((kind for kind in possible if guess and kind.recognises(summary, settings)), possible[0])
     return kind.fit(summary, settings) or Empty.fit(summary, settings)
