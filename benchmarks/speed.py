@@ -77,32 +77,32 @@ def product_limit(model: qtd_ray.Synthesizer) -> float:
     return flops / (6 * model.config.width**2 * model.config.depth * len(model.codec.layout.fields))
 
 
-def sampler_point(folder: Path, sampler: str, steps: int | None = None, tag: str = "") -> tuple[float, float]:
-    """Print and return a sampler's rows per CPU second and its `auc`."""
+def sampler_point(folder: Path, sampler: str, steps: int | None = None, tag: str = "") -> tuple[str, float, float]:
+    """A sampler's calls per row, its rows per CPU second and its `auc`."""
     model = load(folder)
     nothing, config = Evidence.none(model.codec.layout, 256), qtd_ray.SampleConfig(sampler, steps)
     calls = model.prepared(256).sample(nothing, config, torch.Generator().manual_seed(0)).calls
     speed = rate(model, ROWS.get(sampler, 2048), sampler=sampler, steps=steps)
     auc = fidelity.scores(folder, fidelity.samples(folder / "qtd", sampler, steps, tag)).auc
-    row(f"`{sampler}`" + (f", {steps} steps" if steps else "") + tag, f"{calls:,.0f}", f"{speed:,.0f}", f"{auc:.3f}")
-    return speed, auc
+    return f"{calls:,.0f}", speed, auc
 
 
 def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
     """Fidelity against speed on one table, for our samplers and the peers."""
     limit = product_limit(load(folder))
-    header("sampler", "calls before closing", "rows/s", "`auc`")
-    points = {sampler: sampler_point(folder, sampler) for sampler in ("fast", "exact", "paper")}
-    points["fast, 8 steps"] = sampler_point(folder, "fast", 8)
-    with patch("qtd_ray.models.layers._has_bfloat16", lambda _: False):
-        for sampler in "fast", "exact":
-            sampler_point(folder, sampler, tag=" in float32")
+    found = {sampler: sampler_point(folder, sampler) for sampler in ("fast", "exact", "paper")}
+    found["fast, 8 steps"] = sampler_point(folder, "fast", 8)
     for rival in rivals:
         speed = 100_000 / rival.seconds(folder, [100_000], 1)[100_000]["cpu"]
-        points[PEERS[rival.name]] = speed, auc = speed, fidelity.scores(folder, rival.samples(folder)).auc
-        row(PEERS[rival.name], "", f"{speed:,.0f}", f"{auc:.3f}")
-    print(f"\n`exact` is {points['exact'][0] / points['paper'][0]:.0f} times as fast as `paper`.")
-    print(f"`fast` runs at {points['fast'][0] / limit:.0%} of the limit that its products set.")
+        found[PEERS[rival.name]] = "", speed, fidelity.scores(folder, rival.samples(folder)).auc
+    points = {name: (speed, auc) for name, (_, speed, auc) in found.items()}
+    with patch("qtd_ray.models.layers._has_bfloat16", lambda _: False):
+        for sampler in "fast", "exact":
+            found[f"{sampler} without bfloat16"] = sampler_point(folder, sampler, tag=" in float32")
+    header("sampler", "calls before closing", "speed, over that of `exact`", "`auc`")
+    for name, (calls, speed, auc) in found.items():
+        row(name, calls, f"{speed / points['exact'][0]:.2g}×", f"{auc:.3f}")
+    print(f"\n`fast` runs at {points['fast'][0] / limit:.0%} of the limit that its products set.")
     plot(points, folder.name, picture)
 
 

@@ -29,7 +29,7 @@ class Axis:
 
     @classmethod
     def over(cls, real: Floats, bins: int, hidden: int) -> Axis | None:
-        """At most about ``bins`` bins, placed without a look at the ``hidden`` lowest and highest values.
+        """At most about ``bins`` bins, placed without regard to the ``hidden`` lowest and highest values.
 
         Returns:
             None if that leaves no values.

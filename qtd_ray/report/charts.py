@@ -52,7 +52,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Density:
-    """Two facets in both tables: the share of rows in each bin, [y][x], and 0 where few rows would show through."""
+    """Two facets in both tables: the share of rows in each bin, [y][x], and 0 in a bin of too few rows to show."""
 
     x: Side
     y: Side

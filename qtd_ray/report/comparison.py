@@ -1,4 +1,4 @@
-"""The two ways in: `compare` for the whole report, and `score` for its main figures alone."""
+"""The public functions: `compare` for the whole report, and `score` for its main figures alone."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ def trend(tables: Tables) -> Errors:
 
 
 def for_pairs(tables: Tables, rng: np.random.Generator) -> Tables:
-    """As much of the tables as a pass over all pairs can afford."""
+    """A random choice of facets, and few enough rows, to keep a pass over all their pairs within its budget."""
     facets = np.sort(rng.permutation(len(tables.facets))[:MOST_PAIRED])
     return tables.select(facets, min(MOST_ROWS, 2 * _PAIR_BUDGET // len(facets) ** 2))
 

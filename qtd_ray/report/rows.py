@@ -68,8 +68,8 @@ class Facet:
 def _places(codes: NDArray[np.intp], rare: int, real_rows: int) -> NDArray[np.float32]:
     """The place of each code by frequency.
 
-    The real rows chose which values are rare, so they have fewer of them than fresh rows do, and trees would notice.
-    Where that matters, the values that could as well have been rare share the place of the rare ones.
+    Which values are rare is decided on the real rows, so fresh rows have more of them, and trees would notice. Where
+    rare values are over 2% of the rows, those that are only a little more frequent share their place.
     """
     shares = np.bincount(codes, minlength=rare + 2) / len(codes)
     merged = np.arange(rare + 2)

@@ -1,4 +1,4 @@
-"""What boosted trees make of the rows: can they tell the tables apart, and can they learn from the synthetic one?"""
+"""Two tests by boosted trees: detection, which tells the tables apart; and utility, which trains on synthetic rows."""
 
 from __future__ import annotations
 
@@ -128,7 +128,7 @@ def _detect(a: Rows, b: Rows, numbers: NDArray[np.bool_], seed: int) -> Detectio
 
 
 def _amounts(values: Floats, real: Floats) -> Floats:
-    """Clipped and scaled, so that R² is not the story of one outlier."""
+    """Clipped and scaled, so that one outlier does not decide R²."""
     low, high = np.quantile(real.clip(-LARGEST, LARGEST), [0.001, 0.999], method="nearest")
     return (values.clip(low, high) - low) / (high - low or 1)
 

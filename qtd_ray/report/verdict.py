@@ -61,7 +61,7 @@ class Verdict:
 
     @classmethod
     def of(cls, likeness: list[Check], novelty: list[Check]) -> Verdict:
-        """Copying leads the headline, since a copier's likeness means nothing."""
+        """If rows are copied, the headline says so first: copies would score well on likeness."""
         like, novel = _worst(likeness), _worst(novelty)
         lines = (_LIKENESS[like], _NOVELTY[novel])
         if novel == "poor":
@@ -75,7 +75,7 @@ def grade_each(shape: Errors) -> list[Grade]:
 
 
 def of_shape(shape: Errors) -> Check:
-    """Grade the columns' mean error, behind which a poor column may not hide."""
+    """Grade the columns' mean error. With any poor column, the grade is fair at best."""
     each = grade_each(shape)
     poor = each.count("poor")
     grade: Grade = "good" if set(each) == {"good"} else _grade_error(shape.mean, shape.fresh)
@@ -91,7 +91,7 @@ def of_trend(trend: Errors) -> Check:
 
 
 def of_detection(synthetic: Detection, real: Detection) -> Check:
-    """Grade detection. Below 0.5 is no fault of likeness: it is what copies cause, and they are graded apart."""
+    """Grade detection. An AUC below 0.5 counts as good: copies cause it, and they have their own check."""
     grade = _grade(synthetic.auc - 0.5, fair=max(0.05, _SIGMAS * synthetic.noise), poor=0.25)
     beside = f"Real against real: {real.auc:.3f}"
     if grade == "good" and synthetic.rows < _FEWEST_TO_DETECT:

@@ -9,16 +9,21 @@ from roundtrips import distance
 from stored.make import TRAINING, table
 
 import qtd_ray
-from qtd_ray.formats import checkpoint
+from qtd_ray.formats import checkpoint, codec
+from qtd_ray.formats import model as model_file
+from qtd_ray.formats import shards as shards_file
 from qtd_ray.formats.codec import to_record
-from qtd_ray.formats.shards import Shards
+from qtd_ray.formats.container import Container
+from qtd_ray.formats.shards import MANIFEST, Shards
 from qtd_ray.models.config import build
 from qtd_ray.training import Corpus, train
 
+STORED = Path(__file__).parent
 
-@pytest.fixture(scope="module", params=["v1"])
+
+@pytest.fixture(scope="module", params=["v1", "v2"])
 def folder(request):
-    return Path(__file__).parent / request.param
+    return STORED / request.param
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +50,31 @@ def test_the_model_still_gives_its_law(model, sampler):
     assert np.mean(rows["paid"] == rows["bill"]) == pytest.approx(0.5, abs=0.1)
     assert all(distance(rows[name], real[name]) < 0.06 for name in ("bill", "paid", "start"))
     assert rows.groupby("city")["bill"].median().tolist() == pytest.approx([100, 140, 180], abs=8)
+
+
+def test_a_model_that_is_saved_again_is_the_same_model_in_todays_format(model, device):
+    again = qtd_ray.Synthesizer.from_bytes(content := model.to_bytes(), "the copy", device)
+    assert again.sample(200, seed=0) == model.sample(200, seed=0) and again.to_bytes() == content
+
+
+def test_todays_formats_have_a_folder_and_write_what_it_holds():
+    """So a change of a stored name or key fails here, unless it comes with a new version."""
+    folder = STORED / f"v{max(each.FORMAT.version for each in (checkpoint, codec, model_file, shards_file))}"
+    stored = Container.parse((folder / "model.qtd").read_bytes()).verified("stored")
+    written = Container.parse(qtd_ray.load(folder / "model.qtd", "cpu").to_bytes()).verified("written")
+    assert written.pop("tensors").keys() == stored.pop("tensors").keys() and written == stored
+    assert Shards.open(str(folder / "shards")).manifest() == json.loads((folder / "shards" / MANIFEST).read_text())
+
+
+def test_a_gaussian_model_of_version_1_still_gives_its_law(device):
+    rows = qtd_ray.load(STORED / "v1-gaussian" / "model.qtd", device).sample(3000, seed=0, sampler="fast").to_pandas()
+    assert rows.groupby("city")["bill"].median().tolist() == pytest.approx([100, 140, 180], abs=3)
+
+
+def test_shards_of_version_1_are_known_by_the_fingerprint_that_their_job_recorded():
+    old, new = (Shards.open(str(STORED / version / "shards")) for version in ("v1", "v2"))
+    assert old.former_fingerprint == "38bc53130d2500bf6af7cca1a027bd5c2541405dad7526977de9a6cb3aa15985"
+    assert old.fingerprint == new.fingerprint  # as when a resumed job quantizes its table again
 
 
 def test_the_shards_hold_the_rows(folder, model):
