@@ -66,21 +66,8 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-class _NoPandas:
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
 def _start_quickly() -> None:
-    """Skip work that a short command would spend a third of its time on."""
+    """Spare a short command most of its garbage collections."""
     # Importing torch makes a great many objects that stay; the collector would walk them often, and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    import pyarrow as pa
-
-    # Arrow imports pandas, if it can, when it meets its first Python value.
-    sys.meta_path.insert(0, _NoPandas)
-    pa.scalar(0)
-    sys.meta_path.remove(_NoPandas)

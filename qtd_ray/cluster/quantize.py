@@ -52,7 +52,7 @@ def quantize(
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")
     if isinstance(data, str | os.PathLike):
         require_readable(data := input_at(data))
-    passes = _Passes(_survey(data, read, watcher), codec or CodecConfig())
+    passes = _Passes(_open(data, read, watcher), codec or CodecConfig())
     table_codec = TableCodec.from_stats(_statistics(passes, watcher), passes.config)
     for notice in (*passes.source.notices, *table_codec.notices):
         watcher.notice(notice)
@@ -70,7 +70,7 @@ def quantize(
     return shards
 
 
-def _survey(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
+def _open(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
     rows = 0
 
     def count(more: int) -> None:
@@ -92,14 +92,14 @@ def _statistics(passes: _Passes, watcher: Watcher) -> TableStats:
 
 @dataclass(frozen=True)
 class _Passes:
-    """What one task does in each pass. A task reads some consecutive pieces of the source, a batch at a time."""
+    """What one task does in each pass. A task reads some consecutive fragments of the source, a batch at a time."""
 
     source: Source
     config: CodecConfig
 
     @property
     def tasks(self) -> range:
-        return range(max(1, min(len(self.source.pieces), _MOST_TASKS)))
+        return range(max(1, min(len(self.source.fragments), _MOST_TASKS)))
 
     def no_stats(self) -> TableStats:
         return TableStats.of(self.source.schema.empty_table(), self.config)
@@ -112,6 +112,6 @@ class _Passes:
         return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}")
 
     def _tables(self, task: int) -> Iterator[pa.Table]:
-        start, stop = (len(self.source.pieces) * edge // len(self.tasks) for edge in (task, task + 1))
-        for piece in self.source.pieces[start:stop]:
-            yield from self.source.read(piece)
+        start, stop = (len(self.source.fragments) * edge // len(self.tasks) for edge in (task, task + 1))
+        for fragment in self.source.fragments[start:stop]:
+            yield from self.source.read(fragment)

@@ -2,12 +2,10 @@
 
 from qtd_ray.io.options import ReadOptions
 from qtd_ray.io.parsing import parse_text
-from qtd_ray.io.parts import Piece
 from qtd_ray.io.source import Source, open_source, parse_table, read_table
 from qtd_ray.io.writing import check_output, stream_bytes, write_table
 
 __all__ = [
-    "Piece",
     "ReadOptions",
     "Source",
     "check_output",

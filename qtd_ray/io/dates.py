@@ -44,10 +44,10 @@ FORMS = {
 }
 
 
-def clock_of(text: pa.Array) -> tuple[int, set[str]]:
-    """The finest time of day among dates, and their UTC offsets, with "" for a time that has none.
+def precision_and_offsets(text: pa.Array) -> tuple[int, set[str]]:
+    """The digits after the seconds that dates need (0, 3, 6 or 9; -1 if none has a time), and their UTC offsets.
 
-    The first is -1 for plain dates, and otherwise the number of digits after the seconds.
+    A time with no offset gives the offset "".
     """
     timed = text.filter(pc.match_substring(text, ":"))
     if not len(timed):
@@ -85,6 +85,8 @@ def parse_dates(text: pa.Array, target: pa.DataType, order: str | None) -> pa.Ar
 
 
 def _iso(text: pa.Array, order: str | None) -> pa.Array:
+    """Dates of any of the `FORMS` as ISO 8601 timestamps."""
+
     def matches(*forms: str) -> pa.BooleanArray:
         return pc.match_substring_regex(text, f"^(?:{'|'.join(FORMS[form] for form in forms)})$")
 
@@ -104,14 +106,16 @@ def _iso(text: pa.Array, order: str | None) -> pa.Array:
     by_name = pc.index_in(pc.ascii_lower(pc.utf8_slice_codeunits(month, 0, 3)), pa.array(_MONTHS))
     month = pc.coalesce(pc.add(by_name, 1).cast(pa.string()), month)
     day = pc.if_else(year_first, c, pc.if_else(month_first, b, a))
-    hours = _two(hour).cast(pa.int64())
+    hours = _two_digits(hour).cast(pa.int64())
     hours = pc.if_else(pc.and_(pc.not_equal(half, ""), pc.equal(hours, 12)), 0, hours)
     hours = pc.if_else(pc.equal(pc.ascii_lower(half), "p"), pc.add(hours, 12), hours)
-    date = pc.binary_join_element_wise(year, _two(month), _two(day), "-")
-    time = pc.binary_join_element_wise(_two(hours.cast(pa.string())), _two(minute), _two(second), ":")
+    date = pc.binary_join_element_wise(year, _two_digits(month), _two_digits(day), "-")
+    time = pc.binary_join_element_wise(
+        _two_digits(hours.cast(pa.string())), _two_digits(minute), _two_digits(second), ":"
+    )
     fraction = pc.utf8_rtrim(pc.binary_join_element_wise(".", fraction, ""), ".0")
     return pc.binary_join_element_wise(date, "T", time, fraction, pc.replace_substring_regex(zone, "UTC|GMT", "Z"), "")
 
 
-def _two(digits: pa.Array) -> pa.Array:
+def _two_digits(digits: pa.Array) -> pa.Array:
     return pc.ascii_lpad(digits, 2, "0")

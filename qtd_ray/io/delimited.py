@@ -1,133 +1,143 @@
-"""CSV and its relatives, read as text: find the dialect from the head of a file, then stream its rows."""
+"""CSV and its relatives: `csv.Sniffer` finds the delimiter from the first lines, and Arrow parses the rows."""
 
 from __future__ import annotations
 
 import csv
-import io
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from qtd_ray.io.header import find_header
-from qtd_ray.io.options import ReadOptions
+from qtd_ray.io.cells import CellReader
+from qtd_ray.io.header import HEAD_ROWS
+from qtd_ray.io.listing import format_of
+from qtd_ray.io.parsing import encoded
+from qtd_ray.io.reader import LINE_BYTES, Range, gathered
 
-HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 100
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t;,|"
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one file is laid out.
+    """How the cells of one file are separated and quoted.
 
     Attributes:
         delimiter: The character between cells.
-        names: The column names.
-        skipped: How many rows lie above the header, not counting empty ones.
-        offset: Where the data starts, in bytes of UTF-8.
-        padded: Whether spaces come between a delimiter and an opening quote.
         escape: The character before a quote inside a quoted cell, if that quote is not doubled.
+        padded: Whether spaces at the start of a cell must go before it is parsed, as in `1, "a, b"`.
     """
 
     delimiter: str
-    names: tuple[str, ...]
-    skipped: int
-    offset: int
-    padded: bool
     escape: str | None
+    padded: bool
 
 
-def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
-    """The dialect of a file that starts with `head`, in UTF-8. `usual` is the delimiter that its extension implies."""
-    lines = head.splitlines(keepends=True)
-    texts = [line.decode() for line in (lines[:-1] or lines if len(head) == HEAD_BYTES else lines)]
-    if texts and "\0" in texts[0]:
-        raise UnicodeError
-    texts[:1] = [text.removeprefix("\ufeff") for text in texts[:1]]
-    delimiter = options.delimiter or _find_delimiter(texts[:_HEAD_ROWS], usual)
-    # Where quotes are doubled, one that stands alone ends its cell.
-    escape = "\\" if re.search(rf'\\"[^"\s{re.escape(delimiter)}]', "".join(texts)) else None
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, escapechar=escape)
-    rows, ends = [], [0]
-    for row in islice(reader, _HEAD_ROWS + (options.header_row or 0)):
-        rows.append([cell.strip() for cell in row])
-        ends.append(reader.line_num)
-    above, names = find_header(rows, options.header_row)
-    return Dialect(
-        delimiter,
-        tuple(names),
-        skipped=sum(map(any, rows[: max(above - 1, 0)])),
-        offset=sum(map(len, lines[: ends[above]])),
-        padded=delimiter == " " or _is_padded("".join(texts), delimiter),
-        escape=escape,
-    )
-
-
-def _is_padded(head: str, delimiter: str) -> bool:
+def find_dialect(lines: list[str], delimiter: str | None, default: str) -> Dialect:
+    """The dialect of a file that starts with `lines`. Without a `delimiter`, a single column gets the `default`."""
+    head = "".join(lines)
+    declared = re.match(r"sep=(.) *[\r\n]", head)
+    delimiter = delimiter or (declared[1] if declared else _sniff("".join(lines[:HEAD_ROWS]), default))
     mark = re.escape(delimiter)
-    return ' "' in head and bool(re.search(rf'{mark} +"', re.sub(rf'(?m)(^|{mark})"[^"]*(""[^"]*)*"', r"\1", head)))
+    # Where quotes are doubled, a single one is followed by the end of its cell.
+    escape = "\\" if re.search(rf'\\"[^"\s{mark}]', head) else None
+    padded = f'{delimiter} "' in re.sub(" +", " ", _unquoted(head, mark)) if ' "' in head else False
+    return Dialect(delimiter, escape, padded or delimiter == " ")
 
 
-def _find_delimiter(lines: list[str], usual: str) -> str:
-    if lines and (declared := re.match(r"sep=(.)\s*$", lines[0])):
-        return declared[1]
-    bare = re.sub(r'"[^"]*"', "", "".join(lines))
-    # A delimiter is on most lines; a character that is on a few belongs to their text.
-    rows = [line for line in bare.splitlines() if line.strip()]
-    candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in row for row in rows) >= len(rows) > 0]
-    # Commas that only ever stand between digits are decimal, if the names are separated by something else.
-    if len(candidates) > 1 and candidates[1] in rows[0] and not re.search(r"\D,|,\D", "\n".join(rows[1:])):
-        candidates = [mark for mark in candidates if mark != ","]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else usual
-    start = next(index for index, line in enumerate(lines) if any(mark in line for mark in candidates))
-    return _sniff("".join(lines[start:])) or max(candidates, key=lines[start].count)
+def _unquoted(text: str, marks: str) -> str:
+    """The text with an x for each quoted cell that starts a line or directly follows one of `marks`."""
+    return re.sub(rf'"(?<![^{marks}\r\n]")[^"]*(?:""[^"]*)*"?', "x", text)
 
 
-def _sniff(sample: str) -> str | None:
-    """DuckDB's choice of delimiter, if one splits the sample into a table. Starting DuckDB takes 0.15 s."""
-    import duckdb
+def _sniff(head: str, default: str) -> str:
+    """The delimiter that gives the rows equal lengths."""
+    # The sniffer takes any quote, even an apostrophe, for a cell's edge, and is thrown by blank rows and titles.
+    lines = re.split("[\r\n]", re.sub("[\"']", "x", _unquoted(head, _DELIMITERS + " ")))
+    lines = [line for line in lines if line.strip(_DELIMITERS + " ")]
+    sample = "\n".join(lines[len(lines) // 2 :])
+    # Of marks that fit equally, it takes the one on most lines, then the commonest, not counting decimal commas.
+    rank = {
+        mark: (sum(mark in line for line in lines), len(re.findall(rf"[{mark}](?<!\d,(?=\d))", sample)))
+        for mark in _DELIMITERS
+    }
+    marks = [mark for mark in sorted(rank, key=rank.__getitem__, reverse=True) if 2 * rank[mark][0] >= len(lines) > 0]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = marks or [default]
+    try:
+        return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
+    except csv.Error:
+        return sniffer.preferred[0]  # There is one column, or rows of unequal lengths, which parsing will name.
 
-    offline: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
-        path = Path(folder, "sample.csv")
-        path.write_text(re.sub(r"\r\n?", "\n", sample), encoding="utf-8")
-        # Left free to skip rows, it would drop the header of "a;b" over "1,5;2,5" and split at the commas.
-        for skip in (", skip=0", ""):
-            query = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, comment=''{skip})"
-            try:
-                [(delimiter, width)] = database.execute(query, [str(path)]).fetchall()
-            except duckdb.InvalidInputException:
-                continue
-            if width > 1:
-                return delimiter
-    return None
+
+class DelimitedReader(CellReader):
+    """CSV, TSV and the like. Ranges are in bytes."""
+
+    dialect: Dialect
+    _offset: int
+    """Where the rows below the header start, in bytes of UTF-8."""
+    _multiline = False
+    _stray_quote = False
+
+    def schema(self) -> pa.Schema:
+        with self._stream() as stream:
+            head = stream.read(LINE_BYTES)
+        raw = head.splitlines(keepends=True)
+        lines = [line.decode() for line in (raw[:-1] or raw if len(head) == LINE_BYTES else raw)] or [""]
+        if "\0" in lines[0]:
+            raise UnicodeError
+        lines[0] = lines[0].removeprefix("\ufeff")
+        self.dialect = find_dialect(lines, self.options.delimiter, "\t" if format_of(self.path)[0] == "tsv" else ",")
+        # Arrow cannot split the rows of a title, which have other lengths, nor tell where a row ends.
+        top = csv.reader(lines, delimiter=self.dialect.delimiter, skipinitialspace=True, escapechar=self.dialect.escape)
+        rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
+        above, schema = self._read_header([row for row, _ in rows])
+        self._offset = sum(map(len, raw[: rows[above - 1][1]])) if above else 0
+        if len(self._names) == 1 and len(self._names[0].split()) > 2:
+            self.notices.append("read as a single column; if spaces separate its cells, add --delimiter ' '")
+        return schema
+
+    def ranges(self) -> list[Range]:
+        return [(0, None)] if self._multiline else self._line_ranges(self._offset)
+
+    def _rows(self, start: int, stop: int | None) -> Iterator[pa.Table]:
+        with self._stream(max(start, self._offset), stop) as stream:
+            for table in gathered(_parse(stream, self.dialect, len(self._names))):
+                columns = [encoded(column) for column in table.columns]
+                for column in columns if stop is None else ():
+                    self._check_line_breaks(column.dictionary)
+                yield pa.table(columns, names=table.column_names)
+
+    def _check_line_breaks(self, cells: pa.Array) -> None:
+        """If a cell holds one, the file cannot be split at line ends, and a stray quote may have swallowed rows."""
+        if self._stray_quote or not pc.match_substring(cells, "\n").true_count:
+            return
+        self._multiline = True
+        breaks = pc.count_substring(pc.utf8_rtrim(cells, "\r\n"), "\n")
+        marks = pc.count_substring(cells, self.dialect.delimiter)
+        rows = cells.filter(pc.and_(pc.equal(marks, pc.multiply(breaks, len(self._names) - 1)), pc.greater(marks, 2)))
+        if len(rows):
+            self._stray_quote, start = True, rows[0].as_py()[:40]
+            self.notices.append(f"the cell that starts {start!r} seems to hold whole rows: look for a stray quote")
 
 
-def read_rows(stream: pa.NativeFile, dialect: Dialect) -> Iterator[pa.RecordBatch]:
+def _parse(stream: pa.NativeFile, dialect: Dialect, width: int) -> Iterator[pa.RecordBatch]:
     """The rows of a stream that starts below the header, as text. An empty cell is null, and `""` is empty text."""
-    schema = pa.schema([(name, pa.string()) for name in dialect.names])
-    if dialect.padded:
-        yield from _read_padded(stream, dialect, schema)
-        return
-    ragged: list[str] = []
+    types = {str(index): pa.string() for index in range(width)}
+    ragged: list[pa.csv.InvalidRow] = []
 
     def on_ragged(row: pa.csv.InvalidRow) -> str:
-        if not row.text.replace(dialect.delimiter, "").strip():
-            return "skip"
-        ragged.append(_ragged(row.text, row.actual_columns, dialect))
-        return "error"
+        if row.text.replace(dialect.delimiter, "").strip():
+            ragged.append(row)
+        return "error" if ragged else "skip"
 
     try:
         yield from pa.csv.open_csv(
-            stream,
-            pa.csv.ReadOptions(column_names=dialect.names, block_size=2 << 20, use_threads=False),
+            _unpadded(stream, dialect) if dialect.padded else stream,
+            pa.csv.ReadOptions(column_names=list(types), block_size=2 << 20, use_threads=False),
             pa.csv.ParseOptions(
                 delimiter=dialect.delimiter,
                 escape_char=dialect.escape or False,
@@ -135,30 +145,34 @@ def read_rows(stream: pa.NativeFile, dialect: Dialect) -> Iterator[pa.RecordBatc
                 invalid_row_handler=on_ragged,
             ),
             pa.csv.ConvertOptions(
-                column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+                column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
             ),
         )
     except pa.ArrowInvalid as error:
         if ragged:
-            raise ValueError(ragged[0]) from None
+            raise ValueError(
+                f"the header has {width} cells separated by {dialect.delimiter!r}, but the row {ragged[0].text[:60]!r} "
+                f"has {ragged[0].actual_columns}: mend that row, or set --delimiter or --header-row"
+            ) from None
         if "invalid UTF8" in str(error):
             raise UnicodeError from error
         if "Empty CSV" not in str(error):
             raise
 
 
-def _read_padded(stream: pa.NativeFile, dialect: Dialect, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Arrow takes a quote after a space for text, so `1, "a, b"` needs the standard library's slower reader."""
-    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    rows = filter(any, csv.reader(text, delimiter=dialect.delimiter, skipinitialspace=True, escapechar=dialect.escape))
-    while batch := list(islice(rows, 10_000)):
-        if ragged := next((row for row in batch if len(row) != len(schema)), None):
-            raise ValueError(_ragged(dialect.delimiter.join(ragged), len(ragged), dialect))
-        yield pa.record_batch(list(zip(*batch, strict=True)), schema=schema)
+def _unpadded(stream: pa.NativeFile, dialect: Dialect) -> pa.NativeFile:
+    """The stream without the spaces that start a cell. Arrow would take a quote after them for text."""
+    quoted = r'"(?:[^"\\]|\\.|"")*+"' if dialect.escape else r'"(?:[^"]++|"")*+"'
+    padding = re.compile(rf"(?s)(?<![^{re.escape(dialect.delimiter)}\r\n])(?: *({quoted})| +)".encode())
+    held = b""
 
+    def strip(block: pa.Buffer) -> bytes:
+        nonlocal held
+        text = held + block.to_pybytes()
+        end = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 if block.size else len(text)
+        if block.size and (text.count(b'"', 0, end) - (text.count(b'\\"', 0, end) if dialect.escape else 0)) % 2:
+            end = 0  # The last line end is inside a quoted cell.
+        held = text[end:]
+        return b"".join(filter(None, padding.split(text[:end])))
 
-def _ragged(text: str, cells: int, dialect: Dialect) -> str:
-    return (
-        f"the header has {len(dialect.names)} cells separated by {dialect.delimiter!r}, but the row {text[:60]!r} "
-        f"has {cells}: mend that row, or set --delimiter or --header-row"
-    )
+    return pa.TransformInputStream(stream, strip)

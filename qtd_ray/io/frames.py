@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from qtd_ray.io.header import check_names
+from qtd_ray.io.reader import BATCH_BYTES, Range, Reader, even_ranges
+
+
+@dataclass
+class MemoryReader(Reader):
+    """Ranges are in rows."""
+
+    table: pa.Table
+
+    def schema(self) -> pa.Schema:
+        return self.table.schema
+
+    def ranges(self) -> list[Range]:
+        return even_ranges(len(self.table), self.table.nbytes, BATCH_BYTES)
+
+    def read(self, start: int, stop: int | None) -> Iterator[pa.Table]:
+        yield self.table[start:stop]
 
 
 def to_arrow(data: Any) -> pa.Table:

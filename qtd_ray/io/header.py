@@ -11,18 +11,18 @@ import pyarrow as pa
 
 from qtd_ray.io.formulas import unguard
 
-UNNAMED = "\0"
-"""Starts the working name of a column with an empty header cell. Such a column is dropped if it is empty too."""
+HEAD_ROWS = 100
+"""How many rows are searched for the header."""
 
 Row = Sequence[str]
 
 
 def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[str]]:
-    """How many rows precede the data, and the column names.
+    """How many rows precede the data, and the column names, which may be empty.
 
     Args:
         rows: The first rows, as trimmed texts.
-        header_row: The user's word on it, counted from 1, or 0 for a table with no header.
+        header_row: The row of the names, counted from 1; 0 for a table with no header; None to find it.
 
     >>> find_header([["Loans", ""], [], ["id", "grade"], ["7", "A"]], None)
     (3, ['id', 'grade'])
@@ -32,7 +32,7 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[
     if header_row == 0:
         return 0, [f"x{index}" for index in range(len(next(filter(any, rows))))]
     if header_row is None:
-        header_row = _guess(rows) + 1
+        header_row = _header_index(rows) + 1
         if _is_data(rows[header_row - 1]):
             raise ValueError(
                 f"row {header_row} should hold the column names but looks like data ({rows[header_row - 1][:4]}): "
@@ -43,10 +43,10 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[
     names = unguard(pa.array(rows[header_row - 1], pa.string())).to_pylist()
     # Some programs end every row but the header with a delimiter.
     names += [""] * (min((len(row) for row in rows[header_row:] if any(row)), default=0) - len(names))
-    return header_row, [name or f"{UNNAMED}{index + 1}" for index, name in enumerate(names)]
+    return header_row, names
 
 
-def name_missing(index: int) -> ValueError:
+def unnamed_column(index: int) -> ValueError:
     """The error for a column that has values and no name."""
     hint = " (if pandas saved its index there, save with index=False)" if index == 0 else ""
     return ValueError(f"column {index + 1} has an empty name: give it one{hint}")
@@ -58,19 +58,22 @@ def check_names(names: Sequence[str]) -> None:
         raise ValueError("the table has no columns")
     for index, name in enumerate(names):
         if not name.strip():
-            raise name_missing(index)
+            raise unnamed_column(index)
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"duplicate column name {name!r}: give each of the {count} columns its own name")
 
 
-def _guess(rows: Sequence[Row]) -> int:
-    """The first row that spans the table, unless a row just above it names most columns: that is a faulty header."""
+def _header_index(rows: Sequence[Row]) -> int:
+    """The index of the header: the first row with a cell in every column that is used, except perhaps the first.
+
+    A row just above that one wins if it fills most columns, since it is then a header with some names left out.
+    """
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
     used = {index for row in rows if len(row) == width for index, cell in enumerate(row) if cell}
-    # One such row may be a header, as NumPy writes it; several are remarks.
-    if (remarks := len(list(takewhile(lambda row: row and row[0].startswith("# "), rows)))) > 1:
-        rows = [[]] * remarks + list(rows[remarks:]) if any(map(any, rows[remarks:])) else rows
+    # One row that starts with "# " may be a header, as NumPy writes it; several are comments.
+    if (comments := len(list(takewhile(lambda row: row and row[0].startswith("# "), rows)))) > 1:
+        rows = [[]] * comments + list(rows[comments:]) if any(map(any, rows[comments:])) else rows
     filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
     spanning = (index for index, cells in enumerate(filled) if cells and cells >= used - {0})
     if (first := next(spanning, None)) is None:

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.io.dates import parse_dates
-from qtd_ray.io.formulas import unguard
 from qtd_ray.io.numbers import parse_numbers
 
 MISSING: tuple[str, ...] = ("", "na", "n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?", ".")
@@ -21,15 +20,15 @@ _TRUE, _FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How one column of text is read: its type, and the conventions that its spelling follows."""
+class Parser:
+    """Parses one column of text, given its type, its decimal mark and its order of day and month."""
 
     type: pa.DataType
     decimal: str = "."
     date_order: str | None = None
 
     def __call__(self, text: pa.Array) -> pa.Array:
-        """The values that the texts spell. Raises ValueError, naming the first text that spells none."""
+        """The texts as values of the type. Raises ValueError, naming the first text that is not such a value."""
         try:
             return self._parse(text)
         except (ValueError, TypeError) as error:
@@ -42,7 +41,7 @@ class Reading:
     def _parse(self, text: pa.Array) -> pa.Array:
         target = self.type
         if pa.types.is_dictionary(target):
-            return Reading(target.value_type, self.decimal, self.date_order)(text).dictionary_encode().cast(target)
+            return Parser(target.value_type, self.decimal, self.date_order)(text).dictionary_encode().cast(target)
         if is_text(target) or pa.types.is_binary(target):
             return text.cast(target)
         lower = pc.ascii_lower(text)
@@ -75,15 +74,14 @@ def parse_text(values: Sequence[str | None] | pa.Array, target: pa.DataType) -> 
     [True, False, None]
     """
     text = values.cast(pa.string()) if isinstance(values, pa.Array) else pa.array(values, pa.string())
-    return Reading(target)(text)
+    return Parser(target)(text)
 
 
-def tidy(text: pa.Array, nulls: Sequence[str]) -> pa.Array:
-    """The cells of a text file without what saving them added: padding, split accents, formula guards."""
-    text = pc.utf8_trim_whitespace(text)
-    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        text = pc.utf8_normalize(text, "NFC")
-    return pc.if_else(pc.is_in(text, pa.array(["", *nulls])), None, unguard(text))
+def encoded(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    """A column as its distinct texts, and each row's index among them."""
+    if pa.types.is_dictionary(column.type):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.cast(pa.string()).combine_chunks().dictionary_encode()
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -99,7 +97,7 @@ def is_list(kind: pa.DataType) -> bool:
 def _parse_vectors(text: pa.Array, target: pa.DataType) -> pa.Array:
     inner = pc.utf8_trim(text, "[] ")
     lists = pc.split_pattern(inner, ",")
-    items = Reading(target.value_type)(pc.utf8_trim_whitespace(lists.values).filter(pc.not_equal(lists.values, "")))
+    items = Parser(target.value_type)(pc.utf8_trim_whitespace(lists.values).filter(pc.not_equal(lists.values, "")))
     lengths = pc.if_else(pc.equal(inner, ""), 0, pc.list_value_length(lists)).fill_null(0)
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths).cast(pa.int32())])
     if offsets[-1].as_py() != len(items):

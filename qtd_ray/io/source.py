@@ -1,63 +1,93 @@
-"""One table from wherever it is: a census settles one schema for all its files, then any piece can be read alone."""
+"""A table from wherever it is: one schema is inferred for all its files, and then any fragment can be read alone."""
 
 from __future__ import annotations
 
+import csv
+import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from qtd_ray.io.census import Census
+from qtd_ray.io.binary import ArrowReader, NpyReader, ParquetReader
+from qtd_ray.io.delimited import DelimitedReader
+from qtd_ray.io.frames import MemoryReader, to_arrow
+from qtd_ray.io.jsonl import JsonLinesReader
+from qtd_ray.io.listing import format_of, list_files, partition_of
 from qtd_ray.io.options import ReadOptions
-from qtd_ray.io.parsing import Reading
-from qtd_ray.io.parts import Part, Piece, by_value, find_parts
+from qtd_ray.io.parsing import Parser, encoded
+from qtd_ray.io.reader import FileReader, Reader
+from qtd_ray.io.schema import SchemaInference
+from qtd_ray.io.workbook import WorkbookReader
+
+CACHE_BYTES = 128 << 20
+"""Text that takes less than this is kept from schema inference, and so is read only once."""
+
+_READERS: dict[str | None, type[FileReader]] = {
+    "parquet": ParquetReader,
+    "arrow": ArrowReader,
+    "npy": NpyReader,
+    "jsonl": JsonLinesReader,
+    "xlsx": WorkbookReader,
+}
+
+
+class Fragment(NamedTuple):
+    """Rows that can be read independently of the others: a file's number, and a range in its format's own unit."""
+
+    file: int
+    start: int = 0
+    stop: int | None = None
 
 
 @dataclass
 class Source:
-    """A table that has one schema and can be read again and again, whole or piece by piece. Picklable.
+    """A table that has one schema and can be read again and again, whole or by fragment. Picklable.
 
     Attributes:
         schema: The columns, in the order of the first file.
-        pieces: Parts that can be read independently, in the order of their rows.
+        fragments: All of the table, in the order of its rows.
         notices: What the reader decided that the user should know.
     """
 
     schema: pa.Schema
-    pieces: list[Piece]
+    fragments: list[Fragment]
     notices: tuple[str, ...]
-    _parts: list[Part] = field(repr=False)
-    _readings: dict[str, Reading] = field(repr=False)
-    _nulls: Sequence[str] = field(repr=False)
-    _kept: dict[Piece, list[pa.Table]] = field(repr=False)
+    _readers: list[Reader] = field(repr=False)
+    _parsers: dict[str, Parser] = field(repr=False)
+    _options: ReadOptions = field(repr=False)
+    _cache: dict[Fragment, list[pa.Table]] = field(repr=False)
 
-    def read(self, piece: Piece) -> Iterator[pa.Table]:
-        """The rows of one piece, in batches of bounded size."""
-        part = self._parts[piece.file]
-        with part.blamed():
-            for table in self._kept.get(piece) or part.read(piece.start, piece.stop, self._nulls):
-                if len(table):
-                    yield pa.table([self._column(table, column) for column in self.schema], schema=self.schema)
+    def read(self, fragment: Fragment) -> Iterator[pa.Table]:
+        """The rows of one fragment, in batches of bounded size."""
+        reader = self._readers[fragment.file]
+        with _errors_labelled(reader.label, self._options):
+            for table in filter(len, self._cache.get(fragment) or reader.read(fragment.start, fragment.stop)):
+                yield pa.table([self._column(table, column, reader) for column in self.schema], schema=self.schema)
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for piece in self.pieces:
-            yield from self.read(piece)
+        for fragment in self.fragments:
+            yield from self.read(fragment)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_kept": {}}
+        return {**self.__dict__, "_cache": {}}
 
-    def _column(self, table: pa.Table, column: pa.Field) -> pa.Array | pa.ChunkedArray:
-        if table.schema.get_field_index(column.name) < 0:
-            return pa.nulls(len(table), column.type)
-        values = table[column.name]
+    def _column(self, table: pa.Table, column: pa.Field, reader: Reader) -> pa.Array | pa.ChunkedArray:
+        if table.schema.get_field_index(column.name) >= 0:
+            values = table[column.name]
+        else:
+            values = pa.chunked_array([pa.repeat(reader.partition.get(column.name), len(table))])
         try:
-            if column.name not in self._readings or values.type == pa.null():
+            if values.type == pa.null():
+                return pa.nulls(len(table), column.type)
+            if column.name not in self._parsers:
                 return values.cast(column.type)
-            encoded = by_value(values)
-            return self._readings[column.name](encoded.dictionary).take(encoded.indices)
+            text = encoded(values)
+            return self._parsers[column.name](text.dictionary).take(text.indices)
         except (ValueError, pa.ArrowException) as error:
             raise ValueError(f"column {column.name!r}: {error}; mend it, or set --type or --null") from error
 
@@ -70,28 +100,33 @@ def open_source(
     guess: bool = True,
     on_rows: Callable[[int], object] | None = None,
 ) -> Source:
-    """Survey a table. Files of text are read through, so that every row has a say in its column's type.
+    """Infer a table's schema. Files of text are read through, so that every row has a say in its column's type.
 
     Args:
         data: A file, folder, glob or URI; an Arrow table, a pandas or Polars frame, an array; or a `Source`.
         options: What is not to be guessed.
         like: Columns of text that this schema names are read as its types, so that `00123` matches a model's text.
         guess: If False, other columns of text stay text, spelled as they are.
-        on_rows: Called with the number of rows of each batch that the survey reads.
+        on_rows: Called with the number of rows of each batch that is read.
     """
     if isinstance(data, Source):
         return data
     options = options or ReadOptions()
-    parts, census = find_parts(data, options), Census(options, like, guess)
-    pieces = []
-    for index, part in enumerate(parts):
-        with part.blamed():
-            for rows in census.visit(index, part):
+    readers, inference = _readers(data, options), SchemaInference(options, like, guess)
+    fragments, size = [], 0
+    cache: dict[Fragment, list[pa.Table]] = {}
+    for index, reader in enumerate(readers):
+        with _errors_labelled(reader.label, options):
+            for table in inference.scan(reader):
+                cache.setdefault(Fragment(index), []).append(table)
+                if (size := size + table.nbytes) > CACHE_BYTES:
+                    cache.clear()
                 if on_rows:
-                    on_rows(rows)
-            pieces += [Piece(index, *bounds) for bounds in part.ranges()]
-    schema, readings, notices = census.conclude()
-    return Source(schema, pieces, notices, parts, readings, options.nulls, census.kept)
+                    on_rows(len(table))
+            fragments += [Fragment(index, *bounds) for bounds in reader.ranges()]
+    schema, parsers, notices = inference.result()
+    file_notices = [f"{reader.label}: {notice}" for reader in readers for notice in reader.notices]
+    return Source(schema, fragments, (*file_notices[:5], *notices), readers, parsers, options, cache)
 
 
 def read_table(data: Any, options: ReadOptions | None = None, *, like: pa.Schema | None = None) -> pa.Table:
@@ -108,3 +143,31 @@ def parse_table(
         path = Path(folder, f"table.{format}")
         path.write_bytes(content)
         return read_table(path, options, like=like)
+
+
+def _readers(data: Any, options: ReadOptions) -> list[Reader]:
+    """A reader for each file, or for the table in memory. Names such as `.txt` are taken for delimited text."""
+    if not isinstance(data, str | os.PathLike):
+        return [MemoryReader(to_arrow(data))]
+    filesystem, root, files = list_files(data)
+    readers: list[Reader] = []
+    for path, size in ((file.path, file.size) for file in files):
+        if path.lower().endswith((".zip", ".xz", ".tar", ".tar.gz", ".npz", ".json", ".pkl", ".qtd")):
+            raise ValueError(f"cannot read {path} as a table: use CSV, TSV, Parquet, Arrow, .jsonl, .xlsx or .npy")
+        reader, label = _READERS.get(format_of(path)[0], DelimitedReader), path[len(root) + 1 :]
+        readers.append(reader(filesystem, path, size, options, label=label, partition=partition_of(path, root)))
+    return readers
+
+
+@contextmanager
+def _errors_labelled(label: str, options: ReadOptions) -> Iterator[None]:
+    """Put a file's name before the message of any error in reading it."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{label} is not {options.encoding.upper()} text: name its encoding, as in --encoding cp1252 or utf-16"
+        ) from error
+    except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
+        kind = OSError if isinstance(error, OSError) else ValueError
+        raise kind(f"{label}: {error}" if label else str(error)) from error

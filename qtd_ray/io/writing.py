@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from qtd_ray.io.file import BATCH_BYTES, gathered
 from qtd_ray.io.listing import format_of
 from qtd_ray.io.parsing import is_list
+from qtd_ray.io.reader import BATCH_BYTES, gathered
 from qtd_ray.io.rendering import csv_header, csv_lines, json_lines
 from qtd_ray.io.storage import Location, check_writable, replacing
 

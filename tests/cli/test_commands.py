@@ -62,8 +62,8 @@ def run(home, tmp_path, monkeypatch, capsys):
     ("line", "unwanted"),
     [
         ("--help", {"torch", "ray", "pyarrow", "numpy"}),
-        ("inspect loans.csv", {"torch", "ray", "pandas", "duckdb"}),
-        ("sample loans.qtd --rows 10", {"ray", "mlflow", "pandas", "sklearn", "torch._dynamo"}),
+        ("inspect loans.csv", {"torch", "ray", "duckdb"}),
+        ("sample loans.qtd --rows 10", {"ray", "mlflow", "sklearn", "torch._dynamo"}),
     ],
 )
 def test_commands_import_only_what_they_need(home, line, unwanted):

@@ -1,4 +1,4 @@
-"""Folders, pieces, frames and the formats that declare their types."""
+"""Folders, fragments, frames and the formats that declare their types."""
 
 import pickle
 from datetime import date, datetime
@@ -8,16 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from qtd_ray.io import (
-    ReadOptions,
-    binary_formats,
-    census,
-    open_source,
-    parse_table,
-    read_table,
-    text_formats,
-    write_table,
-)
+from qtd_ray.io import ReadOptions, open_source, parse_table, read_table, write_table
 
 
 def save(folder, files):
@@ -60,23 +51,22 @@ def test_partition_folders_are_columns(tmp_path):
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet", "arrow", "npy"])
-def test_pieces_are_independent_and_add_up(tmp_path, monkeypatch, extension):
-    for module in binary_formats, text_formats:
-        monkeypatch.setattr(module, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(census, "KEPT_BYTES", 0)
+def test_fragments_are_independent_and_add_up(tmp_path, monkeypatch, extension):
+    monkeypatch.setattr("qtd_ray.io.reader.FRAGMENT_BYTES", 2000)
+    monkeypatch.setattr("qtd_ray.io.source.CACHE_BYTES", 0)
     table, path = pa.table({"x0": np.arange(1000), "x1": np.arange(1000) ** 2}), tmp_path / f"t.{extension}"
     if extension == "parquet":
         pq.write_table(table, path, row_group_size=100)
     else:
         write_table([table[start : start + 100] for start in range(0, 1000, 100)], path)
     source = pickle.loads(pickle.dumps(open_source(path)))
-    parts = {piece: list(source.read(piece)) for piece in reversed(source.pieces)}
+    parts = {fragment: list(source.read(fragment)) for fragment in reversed(source.fragments)}
     assert len(parts) > 2
-    assert pa.concat_tables(part for piece in source.pieces for part in parts[piece]) == table
+    assert pa.concat_tables(part for fragment in source.fragments for part in parts[fragment]) == table
 
 
 def test_a_file_with_line_breaks_in_cells_is_not_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_formats, "PIECE_BYTES", 50)
+    monkeypatch.setattr("qtd_ray.io.reader.FRAGMENT_BYTES", 50)
     save(tmp_path, {"t.csv": "a,b\n" + '"x\ny",1\n' * 100})
     assert read_table(tmp_path / "t.csv")["a"].to_pylist() == ["x\ny"] * 100
 

@@ -1,6 +1,6 @@
 """What a column of text holds, from all of its rows, in memory that does not grow with them.
 
-Every value has one *form*, such as "integer" or "dmy". A column's survey counts its forms and keeps an example of
+Every value has one *form*, such as "integer" or "dmy". A column's profile counts its forms and keeps an example of
 each. The type follows from those counts, so it does not depend on how the rows were split into files or batches.
 """
 
@@ -10,11 +10,12 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.io import dates, numbers
-from qtd_ray.io.parsing import MISSING
+from qtd_ray.io.parsing import MISSING, encoded
 
 BOOLEANS = {"true or false": "(?i:true|false)", "yes or no": "(?i:yes|no)"}
 _LETTERS = {"t": "[Tt]", "f": "[Ff]", "y": "[Yy]", "n": "[Nn]"}
@@ -36,7 +37,7 @@ _ANY_FORM = "^(?:" + "|".join(_FORMS.values()) + ")$"
 
 
 @dataclass
-class Survey:
+class ColumnProfile:
     """What has been seen of one column.
 
     Attributes:
@@ -46,8 +47,8 @@ class Survey:
         examples: For each form, a value and the file that it is in.
         extremes: The least and the greatest of the integers, or zero.
         fractional: Whether some number is not whole, or too great to tell.
-        digits: See `dates.clock_of`.
-        zones: See `dates.clock_of`.
+        digits: How many digits after the seconds the dates need, or -1 if none has a time.
+        zones: The UTC offsets of the times, with "" for a time that has none.
         lengths: The least and the greatest length of the vectors.
     """
 
@@ -61,18 +62,20 @@ class Survey:
     zones: set[str] = field(default_factory=set)
     lengths: set[int] = field(default_factory=set)
 
-    def add(self, values: pa.Array, counts: pa.Array, file: str) -> None:
-        """Take in a batch, as its distinct values and how many rows hold each."""
-        rest = pa.record_batch({"value": values, "count": counts}).drop_null()
+    def add(self, column: pa.ChunkedArray, file: str) -> None:
+        """Take in a batch of the column."""
+        text = encoded(column)
+        counts = np.bincount(text.indices.drop_null().to_numpy(), minlength=len(text.dictionary))
+        rest = pa.record_batch({"value": text.dictionary, "count": counts}).drop_null()
         for form, pattern in _FORMS.items():
             if form == "code" and len(rest):
-                # Past the usual numbers, one pass sets plain text aside, which would be tried against every form.
-                rest = self._sift("text", rest, pc.invert(pc.match_substring_regex(rest["value"], _ANY_FORM)), file)
+                # After the commonest numbers, set plain text aside in one pass rather than try every form on it.
+                rest = self._count("text", rest, pc.invert(pc.match_substring_regex(rest["value"], _ANY_FORM)), file)
             if not len(rest):
                 return
-            rest = self._sift(form, rest, pc.match_substring_regex(rest["value"], f"^(?:{pattern})$"), file)
+            rest = self._count(form, rest, pc.match_substring_regex(rest["value"], f"^(?:{pattern})$"), file)
 
-    def _sift(self, form: str, rest: pa.RecordBatch, found: pa.BooleanArray, file: str) -> pa.RecordBatch:
+    def _count(self, form: str, rest: pa.RecordBatch, found: pa.BooleanArray, file: str) -> pa.RecordBatch:
         """Count the values found to have a form, and return the others."""
         if not found.true_count:
             return rest
@@ -92,7 +95,7 @@ class Survey:
             self.fractional = pc.any(pc.not_equal(parsed, pc.floor(parsed))).as_py()
             self.fractional |= pc.max(pc.abs(parsed)).as_py() > 2**53
         elif form in dates.FORMS:
-            digits, zones = dates.clock_of(values)
+            digits, zones = dates.precision_and_offsets(values)
             self.digits, self.zones = max(self.digits, digits), self.zones | zones
         elif form == "vector":
             self.lengths.update(count + 1 for count in pc.min_max(pc.count_substring(values, ",")).as_py().values())
@@ -103,7 +106,7 @@ class Survey:
         """The forms seen, leaving out the words for a missing value."""
         return self.counts.keys() - {"missing"}
 
-    def show(self, forms: Collection[str]) -> str:
+    def example(self, forms: Collection[str]) -> str:
         """An example of one of these forms, and where it is."""
         value, file = next(example for form, example in self.examples.items() if form in forms)
         return f"{value!r} in {file}" if file else repr(value)
