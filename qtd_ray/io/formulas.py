@@ -10,7 +10,9 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"'*\s*(?:=.|[+\-@].*\w.*[()|!+*/^&=])"
+OPERATORS = "()|!+*/^&="
+"""Every formula holds one of these."""
+_FORMULA = rf"'*\s*(?:=.|[+\-@].*\w.*[{OPERATORS}])"
 
 
 def guard(text: pa.Array) -> pa.Array:

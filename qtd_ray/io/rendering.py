@@ -1,15 +1,21 @@
-"""Rows as lines of CSV or JSON, built column by column with Arrow's kernels."""
+"""Rows as lines of CSV or JSON: each column is spelled as text, and one Arrow call joins the columns.
+
+Arrow's own CSV writer would put quotes round all text and write 41.0 as 41, and it has no writer for JSON.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qtd_ray.io.formulas import guard
+from qtd_ray.io.formulas import OPERATORS, guard
 from qtd_ray.io.parsing import is_list, is_text
+
+_QUOTED = '"\r\n,;\t|'
+"""A cell with one of these is quoted. All the usual delimiters are, so that no reader can mistake the dialect."""
+_ESCAPED = '\\"' + "".join(map(chr, range(0x20)))
 
 
 def csv_header(schema: pa.Schema, delimiter: str) -> bytes:
@@ -23,51 +29,45 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str) -> bytes:
     lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
     # A row of nothing but nulls would be taken for an empty line, and dropped.
     empty = delimiter * (len(cells) - 1)
-    return _content(pc.if_else(pc.equal(lines, empty), '""' + empty, lines))
+    return _joined(pc.if_else(pc.equal(lines, empty), '""' + empty, lines), "\n") + b"\n"
 
 
 def json_lines(batch: pa.RecordBatch) -> bytes:
-    """One object for each row. JSON has no NaN or infinity: the one is null, the other overflows, as 2e308."""
-    return _content(_json(batch.to_struct_array()))
+    """One object for each row. JSON has no NaN or infinity: they are written as null and 2e308."""
+    return _joined(_json(batch.to_struct_array()), "\n") + b"\n"
 
 
-def _content(lines: pa.Array) -> bytes:
-    lines = _concat(lines, "\n")
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()].to_pybytes() if len(lines) else b""
+def _joined(text: pa.Array, separator: str) -> bytes:
+    whole = pa.ListArray.from_arrays(pa.array([0, len(text)], pa.int32()), text)
+    return pc.binary_join(whole, pa.scalar(separator, pa.string()))[0].as_buffer().to_pybytes()
 
 
 def _concat(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, "")
 
 
-def _by_value(render: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Array:
-    """Render each distinct value once."""
-    encoded = values.dictionary_encode()
-    return render(encoded.dictionary).take(encoded.indices)
-
-
-def _holds(text: pa.Array, characters: bytes) -> bool:
-    """Whether any of these bytes may be in the texts. Far quicker than a kernel, on one row or on a million."""
-    content = text.buffers()[2]
-    return content is not None and len(content.to_pybytes().translate(None, characters)) < content.size
+def _among(text: pa.Array, characters: str) -> list[str]:
+    """Those of the ASCII `characters` that occur in the texts. Most columns have none, and need no more work."""
+    content = _joined(text.drop_null() if text.null_count else text, "")
+    return [character for character in characters if ord(character) in content]
 
 
 def _csv(values: pa.Array) -> pa.Array:
+    """CSV cells, or null where the value is."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return _csv(values.dictionary).take(values.indices)
-    if is_text(kind) or pa.types.is_binary(kind):
-        return _by_value(
-            lambda text: _quoted(guard(text) if _holds(text, b"=()|!+*/^&") else text), values.cast(pa.string())
-        )
-    return _quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
+    if not (is_text(kind) or pa.types.is_binary(kind)):
+        return _quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
+    if not (found := _among(text := values.cast(pa.string()), _QUOTED + OPERATORS)):
+        return text
+    distinct = text.dictionary_encode()
+    cells = guard(distinct.dictionary) if set(found) & set(OPERATORS) else distinct.dictionary
+    return (_quoted(cells) if set(found) & set(_QUOTED) else cells).take(distinct.indices)
 
 
 def _quoted(text: pa.Array) -> pa.Array:
-    # All the usual delimiters are quoted, so that no reader can mistake the dialect.
-    if not _holds(text, b'"\r\n,;\t|'):
-        return text
-    needed = pc.match_substring_regex(text, '["\r\n,;\t|]')
+    needed = pc.match_substring_regex(text, f"[{_QUOTED}]")
     return pc.if_else(needed, _concat('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
@@ -95,10 +95,8 @@ def _json(values: pa.Array) -> pa.Array:
     if pa.types.is_struct(kind):
         parts = []
         for index, (field, column) in enumerate(zip(kind, values.flatten(), strict=True)):
-            parts += [
-                "," * (index > 0) + json.dumps(field.name, ensure_ascii=False) + ":",
-                _json(column).fill_null("null"),
-            ]
+            key = "," * (index > 0) + json.dumps(field.name, ensure_ascii=False) + ":"
+            parts += [key, _json(column).fill_null("null")]
         return pc.if_else(values.is_valid(), _concat("{", *parts, "}"), None)
     if is_list(kind):
         lengths = pc.list_value_length(values).fill_null(0).cast(pa.int32())
@@ -106,18 +104,12 @@ def _json(values: pa.Array) -> pa.Array:
         lists = pa.ListArray.from_arrays(offsets, _json(values.flatten()).fill_null("null"), mask=values.is_null())
         return _concat("[", pc.binary_join(lists, ","), "]")
     if is_text(kind) or pa.types.is_binary(kind):
-        return _by_value(_json_strings, values.cast(pa.string()))
+        for character in _among(text := values.cast(pa.string()), _ESCAPED):
+            text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
+        return _concat('"', text, '"')
     text = _plain(values)
     if pa.types.is_floating(kind) and not pc.all(pc.is_finite(values.cast(pa.float64())), min_count=0).as_py():
         return pc.if_else(pc.equal(text, "nan"), None, pc.replace_substring(text, "inf", "2e308"))
     if pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
         return _concat('"', pc.replace_substring(text, " ", "T"), '"')
     return text
-
-
-def _json_strings(text: pa.Array) -> pa.Array:
-    special = b'\\"' + bytes(range(0x20))
-    for code in special if _holds(text, special) else b"":
-        if _holds(text, bytes([code])):
-            text = pc.replace_substring(text, chr(code), json.dumps(chr(code))[1:-1])
-    return _concat('"', text, '"')

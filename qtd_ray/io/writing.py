@@ -39,15 +39,12 @@ def write_table(tables: pa.Table | Iterable[pa.Table], location: Location) -> in
             yield table
 
     with replacing(location) as file:
-        if format == "parquet":
-            _write_parquet(counted(), file)
-        elif format == "arrow":
-            _write_arrow(counted(), file)
-        elif format == "npy":
-            _write_npy(counted(), file)
-        else:
+        if format in _TEXT:
             with pa.output_stream(file, compression=compression) as stream:
                 stream.writelines(stream_bytes(counted(), format))
+        else:
+            write = {"parquet": _write_parquet, "arrow": _write_arrow, "npy": _write_npy}[format]
+            write(file, *_batches(counted()))
     return rows
 
 
@@ -103,15 +100,13 @@ def _batches(tables: Iterable[pa.Table]) -> tuple[pa.Schema, Iterator[pa.RecordB
     )
 
 
-def _write_parquet(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
-    schema, batches = _batches(tables)
+def _write_parquet(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     with pq.ParquetWriter(file, schema) as writer:
         for table in gathered(batches):
             writer.write_table(table)
 
 
-def _write_arrow(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
-    schema, batches = _batches(tables)
+def _write_arrow(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     known: dict[int, pa.Array] = {}
     with pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)) as writer:
         for batch in batches:
@@ -125,9 +120,8 @@ def _write_arrow(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
-def _write_npy(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
+def _write_npy(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """One matrix, with a vector column spread over as many columns as it is long."""
-    schema, batches = _batches(tables)
     dtype = _matrix_dtype(schema)
     rows, width = 0, len(schema)
     # The header holds the number of rows, which is known only at the end.
