@@ -1,9 +1,10 @@
-"""CSV and its relatives: `csv.Sniffer` finds the delimiter from the first lines, and Arrow parses the rows."""
+"""CSV and its relatives: the first lines give the dialect and the header, and Arrow parses the rest."""
 
 from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,10 +16,10 @@ import pyarrow.csv
 from qtd_ray.io.cells import CellReader
 from qtd_ray.io.header import HEAD_ROWS
 from qtd_ray.io.listing import format_of
-from qtd_ray.io.parsing import encoded
+from qtd_ray.io.parsing import encoded, joined
 from qtd_ray.io.reader import LINE_BYTES, Range, gathered
 
-_DELIMITERS = "\t;,|"
+_DELIMITERS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def find_dialect(lines: list[str], delimiter: str | None, default: str) -> Diale
     """The dialect of a file that starts with `lines`. Without a `delimiter`, a single column gets the `default`."""
     head = "".join(lines)
     declared = re.match(r"sep=(.) *[\r\n]", head)
-    delimiter = delimiter or (declared[1] if declared else _sniff("".join(lines[:HEAD_ROWS]), default))
+    delimiter = delimiter or (declared[1] if declared else _find_delimiter("".join(lines[:HEAD_ROWS]), default))
     mark = re.escape(delimiter)
     # Where quotes are doubled, a single one is followed by the end of its cell.
     escape = "\\" if re.search(rf'\\"[^"\s{mark}]', head) else None
@@ -53,24 +54,21 @@ def _unquoted(text: str, marks: str) -> str:
     return re.sub(rf'"(?<![^{marks}\r\n]")[^"]*(?:""[^"]*)*"?', "x", text)
 
 
-def _sniff(head: str, default: str) -> str:
-    """The delimiter that gives the rows equal lengths."""
-    # The sniffer takes any quote, even an apostrophe, for a cell's edge, and is thrown by blank rows and titles.
-    lines = re.split("[\r\n]", re.sub("[\"']", "x", _unquoted(head, _DELIMITERS + " ")))
-    lines = [line for line in lines if line.strip(_DELIMITERS + " ")]
-    sample = "\n".join(lines[len(lines) // 2 :])
-    # Of marks that fit equally, it takes the one on most lines, then the commonest, not counting decimal commas.
-    rank = {
-        mark: (sum(mark in line for line in lines), len(re.findall(rf"[{mark}](?<!\d,(?=\d))", sample)))
+def _find_delimiter(head: str, default: str) -> str:
+    """Of the marks that are on most lines, the one that gives the most lines the same number of cells.
+
+    Blank lines and comments do not count. `csv.Sniffer` is not used: titles and decimal commas mislead it.
+    """
+    lines = re.split("[\r\n]", _unquoted(head, _DELIMITERS + " "))
+    rows = [line for line in lines if line.strip(_DELIMITERS + " ") and not line.startswith("# ")] or lines
+    agreeing = {
+        mark: max(widths.values())
         for mark in _DELIMITERS
+        if (widths := Counter(row.count(mark) for row in rows if mark in row)) and 2 * widths.total() >= len(rows)
     }
-    marks = [mark for mark in sorted(rank, key=rank.__getitem__, reverse=True) if 2 * rank[mark][0] >= len(lines) > 0]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = marks or [default]
-    try:
-        return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
-    except csv.Error:
-        return sniffer.preferred[0]  # There is one column, or rows of unequal lengths, which parsing will name.
+    # A tie goes to the commoner mark, not counting commas that may be decimal or punctuation.
+    bare = re.sub(r"\d,\d|, \w", "", "\n".join(rows))
+    return max(agreeing, key=lambda mark: (agreeing[mark], bare.count(mark)), default=default)
 
 
 class DelimitedReader(CellReader):
@@ -113,7 +111,7 @@ class DelimitedReader(CellReader):
 
     def _check_line_breaks(self, cells: pa.Array) -> None:
         """If a cell holds one, the file cannot be split at line ends, and a stray quote may have swallowed rows."""
-        if self._stray_quote or not pc.match_substring(cells, "\n").true_count:
+        if self._stray_quote or b"\n" not in joined(cells):
             return
         self._multiline = True
         breaks = pc.count_substring(pc.utf8_rtrim(cells, "\r\n"), "\n")

@@ -84,6 +84,13 @@ def encoded(column: pa.ChunkedArray) -> pa.DictionaryArray:
     return column.cast(pa.string()).combine_chunks().dictionary_encode()
 
 
+def joined(text: pa.Array, end: str = "") -> bytes:
+    """The texts that are not null, each followed by `end`, as UTF-8. It is searched far quicker than each in turn."""
+    text = text.drop_null() if text.null_count else text
+    whole = pa.ListArray.from_arrays(pa.array([0, len(text)], pa.int32()), text)
+    return b"".join([pc.binary_join(whole, pa.scalar(end, pa.string()))[0].as_buffer(), end.encode()])
+
+
 def is_text(kind: pa.DataType) -> bool:
     """Whether a type holds strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())

@@ -6,12 +6,13 @@ Arrow's own CSV writer would put quotes round all text and write 41.0 as 41, and
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.io.formulas import OPERATORS, guard
-from qtd_ray.io.parsing import is_list, is_text
+from qtd_ray.io.parsing import is_list, is_text, joined
 
 _QUOTED = '"\r\n,;\t|'
 """A cell with one of these is quoted. All the usual delimiters are, so that no reader can mistake the dialect."""
@@ -29,26 +30,30 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str) -> bytes:
     lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
     # A row of nothing but nulls would be taken for an empty line, and dropped.
     empty = delimiter * (len(cells) - 1)
-    return _joined(pc.if_else(pc.equal(lines, empty), '""' + empty, lines), "\n") + b"\n"
+    return joined(pc.if_else(pc.equal(lines, empty), '""' + empty, lines), "\n")
 
 
 def json_lines(batch: pa.RecordBatch) -> bytes:
     """One object for each row. JSON has no NaN or infinity: they are written as null and 2e308."""
-    return _joined(_json(batch.to_struct_array()), "\n") + b"\n"
-
-
-def _joined(text: pa.Array, separator: str) -> bytes:
-    whole = pa.ListArray.from_arrays(pa.array([0, len(text)], pa.int32()), text)
-    return pc.binary_join(whole, pa.scalar(separator, pa.string()))[0].as_buffer().to_pybytes()
+    return joined(_json(batch.to_struct_array()), "\n")
 
 
 def _concat(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, "")
 
 
+def _by_value(render: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Array:
+    """Render text, each distinct value once if there are enough values to repay finding them."""
+    text = values.cast(pa.string())
+    if len(text) < 100:
+        return render(text)
+    distinct = text.dictionary_encode()
+    return render(distinct.dictionary).take(distinct.indices)
+
+
 def _among(text: pa.Array, characters: str) -> list[str]:
     """Those of the ASCII `characters` that occur in the texts. Most columns have none, and need no more work."""
-    content = _joined(text.drop_null() if text.null_count else text, "")
+    content = joined(text)
     return [character for character in characters if ord(character) in content]
 
 
@@ -57,13 +62,15 @@ def _csv(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_dictionary(kind):
         return _csv(values.dictionary).take(values.indices)
-    if not (is_text(kind) or pa.types.is_binary(kind)):
-        return _quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
-    if not (found := _among(text := values.cast(pa.string()), _QUOTED + OPERATORS)):
-        return text
-    distinct = text.dictionary_encode()
-    cells = guard(distinct.dictionary) if set(found) & set(OPERATORS) else distinct.dictionary
-    return (_quoted(cells) if set(found) & set(_QUOTED) else cells).take(distinct.indices)
+    if is_text(kind) or pa.types.is_binary(kind):
+        return _by_value(_csv_strings, values)
+    return _quoted(_json(values)) if pa.types.is_nested(kind) else _plain(values)
+
+
+def _csv_strings(text: pa.Array) -> pa.Array:
+    found = set(_among(text, OPERATORS + _QUOTED))
+    text = guard(text) if found & set(OPERATORS) else text
+    return _quoted(text) if found & set(_QUOTED) else text
 
 
 def _quoted(text: pa.Array) -> pa.Array:
@@ -104,12 +111,16 @@ def _json(values: pa.Array) -> pa.Array:
         lists = pa.ListArray.from_arrays(offsets, _json(values.flatten()).fill_null("null"), mask=values.is_null())
         return _concat("[", pc.binary_join(lists, ","), "]")
     if is_text(kind) or pa.types.is_binary(kind):
-        for character in _among(text := values.cast(pa.string()), _ESCAPED):
-            text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
-        return _concat('"', text, '"')
+        return _by_value(_json_strings, values)
     text = _plain(values)
     if pa.types.is_floating(kind) and not pc.all(pc.is_finite(values.cast(pa.float64())), min_count=0).as_py():
         return pc.if_else(pc.equal(text, "nan"), None, pc.replace_substring(text, "inf", "2e308"))
     if pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
         return _concat('"', pc.replace_substring(text, " ", "T"), '"')
     return text
+
+
+def _json_strings(text: pa.Array) -> pa.Array:
+    for character in _among(text, _ESCAPED):
+        text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
+    return _concat('"', text, '"')

@@ -52,6 +52,27 @@ def test_decimal_commas_everywhere_are_not_delimiters(saved):
     assert read_table(saved("a;b\n1,5;2,5\n3,5;4,5\n")).to_pydict() == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
 
 
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("Survey, 2021\n\na;b\n1,1;0,6\n0,5;0,7\n", ["a", "b"]),
+        ("Survey, 2021\n\nprice, net;name\n1,5;Lee, Ann\n2,5;Roe, Jo\n", ["price, net", "name"]),
+        ("id,codes\n1,12;15\n2,13;16\n", ["id", "codes"]),
+        ("id,tags\n1,a|b|c\n\n2,d|e|f\n", ["id", "tags"]),
+        ("# Tags\n# by Ann; 2021\nid\ttags\n1\ta;b\n2\tc;d\n", ["id", "tags"]),
+        ("name|n\nLee, Ann|1\nRoe, Jo|2\n", ["name", "n"]),
+        ("who;says\n'Ann', 'Jo';x\n'Lee', 'Roe';y\n", ["who", "says"]),
+    ],
+)
+def test_a_mark_in_every_row_is_not_always_the_delimiter(saved, content, names):
+    assert read_table(saved(content)).column_names == names
+
+
+def test_a_large_padded_file_keeps_the_spaces_inside_its_quotes(saved):
+    table = read_table(saved("n, text\n" + '1, "a,\nb, ""c"",  d"\n' * 200_000))
+    assert len(table) == 200_000 and table["text"].unique().to_pylist() == ['a,\nb, "c",  d']
+
+
 def test_compression_and_other_extensions(saved):
     assert read_table(saved(gzip.compress(CLEAN.encode()), "t.CSV.gz")) == read_table(saved(CLEAN, "t.txt")) == TABLE
 
@@ -111,6 +132,7 @@ def test_numbers_that_do_name_columns(saved, header):
         (",a\n0,x\n", "index=False"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "the row '1,2,3' has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
+        ("a;b\n1;2,5\n3;4,5\n5,5\n7;8,5\n", "separated by ';', but the row '5,5' has 1"),
         ("price\n1,5\n2,5\n", "--delimiter"),
         ("name,n\nAnn,1\nBob,2\nTotal,3\n", "last row is a total"),
     ],

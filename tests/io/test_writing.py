@@ -87,6 +87,12 @@ def test_formulas_are_guarded_and_ordinary_values_are_not():
     assert cells == [f"'{cell}" for cell in ["=name", *formulas]] + ordinary
 
 
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_a_long_batch_is_spelled_as_short_ones_are(format):
+    parts = [PLAIN.append_column("formula", pa.array(["=1+1", "x", None, "@a"]))] * 50
+    assert streamed(pa.concat_tables(parts).combine_chunks(), format) == b"".join(stream_bytes(parts, format))
+
+
 def test_csv_shows_integers_and_floats_as_such():
     assert streamed(PLAIN.select(["count", "whole", "zip"])[:2], "csv") == b"count,whole,zip\n3,41.0,02116\n,-0.0,NA\n"
 
