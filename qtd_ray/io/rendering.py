@@ -30,7 +30,8 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str) -> bytes:
     lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
     # A row of nothing but nulls would be taken for an empty line, and dropped.
     empty = delimiter * (len(cells) - 1)
-    return joined(pc.if_else(pc.equal(lines, empty), '""' + empty, lines), "\n")
+    blank = pc.equal(lines, empty)
+    return joined(pc.if_else(blank, '""' + empty, lines) if blank.true_count else lines, "\n")
 
 
 def json_lines(batch: pa.RecordBatch) -> bytes:
@@ -104,7 +105,8 @@ def _json(values: pa.Array) -> pa.Array:
         for index, (field, column) in enumerate(zip(kind, values.flatten(), strict=True)):
             key = "," * (index > 0) + json.dumps(field.name, ensure_ascii=False) + ":"
             parts += [key, _json(column).fill_null("null")]
-        return pc.if_else(values.is_valid(), _concat("{", *parts, "}"), None)
+        objects = _concat("{", *parts, "}")
+        return pc.if_else(values.is_valid(), objects, None) if values.null_count else objects
     if is_list(kind):
         lengths = pc.list_value_length(values).fill_null(0).cast(pa.int32())
         offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
