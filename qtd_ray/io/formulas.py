@@ -10,13 +10,13 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-OPERATORS = "()|!+*/^&="
-"""Every formula holds one of these."""
-_FORMULA = rf"'*\s*(?:=.|[+\-@].*\w.*[{OPERATORS}])"
+_FORMULA = r"'*\s*(?:=.|[+\-@].*\w.*[()|!+*/^&=])"
 
 
 def guard(text: pa.Array) -> pa.Array:
     """Put an apostrophe before every formula."""
+    if pc.ascii_ltrim(text, "=+-@' \t\n\f\r").equals(text):
+        return text
     return pc.replace_substring_regex(text, f"(?s)^({_FORMULA})", r"'\1")
 
 

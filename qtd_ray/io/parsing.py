@@ -31,7 +31,7 @@ class Parser:
         """The texts as values of the type. Raises ValueError, naming the first text that is not such a value."""
         try:
             return self._parse(text)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException) as error:
             if len(text) <= 1:
                 raise ValueError(f"cannot read {text.to_pylist()[0][:60]!r} as {self.type}") from error
         # Arrow does not say where it failed, so halve the search.
@@ -60,10 +60,10 @@ class Parser:
             return parse_dates(moments, pa.timestamp(target.unit), None).cast(target)
         if pa.types.is_duration(target):
             return text.cast(pa.int64()).cast(target)
-        if is_list(target) and (pa.types.is_floating(target.value_type) or pa.types.is_integer(target.value_type)):
-            return _parse_vectors(text, target)
         if pa.types.is_nested(target):
-            return pa.array([value and json.loads(value) for value in text.to_pylist()], target)
+            values = [value and json.loads(value) for value in text.to_pylist()]
+            # A cast refuses to make 1.5 an integer, where `pa.array` would cut it short.
+            return pa.array(values).cast(target) if is_list(target) else pa.array(values, target)
         return text.cast(target)
 
 
@@ -84,13 +84,6 @@ def encoded(column: pa.ChunkedArray) -> pa.DictionaryArray:
     return column.cast(pa.string()).combine_chunks().dictionary_encode()
 
 
-def joined(text: pa.Array, end: str = "") -> bytes:
-    """The texts that are not null, each followed by `end`, as UTF-8. It is searched far quicker than each in turn."""
-    text = text.drop_null() if text.null_count else text
-    whole = pa.ListArray.from_arrays(pa.array([0, len(text)], pa.int32()), text)
-    return b"".join([pc.binary_join(whole, pa.scalar(end, pa.string()))[0].as_buffer(), end.encode()])
-
-
 def is_text(kind: pa.DataType) -> bool:
     """Whether a type holds strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -99,14 +92,3 @@ def is_text(kind: pa.DataType) -> bool:
 def is_list(kind: pa.DataType) -> bool:
     """Whether a type holds lists, of fixed length or not."""
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def _parse_vectors(text: pa.Array, target: pa.DataType) -> pa.Array:
-    inner = pc.utf8_trim(text, "[] ")
-    lists = pc.split_pattern(inner, ",")
-    items = Parser(target.value_type)(pc.utf8_trim_whitespace(lists.values).filter(pc.not_equal(lists.values, "")))
-    lengths = pc.if_else(pc.equal(inner, ""), 0, pc.list_value_length(lists)).fill_null(0)
-    offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths).cast(pa.int32())])
-    if offsets[-1].as_py() != len(items):
-        raise ValueError("an item is empty")
-    return pa.ListArray.from_arrays(offsets, items, mask=text.is_null()).cast(target)

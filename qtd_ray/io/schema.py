@@ -37,7 +37,7 @@ class SchemaInference:
         if declared is not None:
             self._check_columns(schema.names)
         self._merge(schema, reader.label)
-        self._semicolons |= isinstance(reader, DelimitedReader) and reader.dialect.delimiter == ";"
+        self._semicolons |= isinstance(reader, DelimitedReader) and reader.delimiter == ";"
         for name, value in partition.items():
             self._profile(name, quoted=False).add(pa.chunked_array([[value]], pa.string()), reader.label)
         for column in () if cells else schema:

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from qtd_ray.io.header import check_names
+from qtd_ray.io.lines import csv_header, csv_lines, json_lines
 from qtd_ray.io.listing import format_of
 from qtd_ray.io.parsing import is_list
 from qtd_ray.io.reader import BATCH_BYTES, gathered
-from qtd_ray.io.rendering import csv_header, csv_lines, json_lines
 from qtd_ray.io.storage import Location, check_writable, replacing
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
@@ -60,6 +61,8 @@ def stream_bytes(tables: Iterable[pa.Table], format: str) -> Iterator[bytes]:
     if format not in (*_TEXT, "arrow"):
         raise ValueError(f"cannot stream {format!r}: use one of {', '.join(_TEXT)} or arrow")
     schema, batches = _batches(tables)
+    if format in _TEXT:
+        check_names(schema.names)
     if format == "jsonl":
         yield from map(json_lines, batches)
     elif format == "arrow":
@@ -72,7 +75,7 @@ def stream_bytes(tables: Iterable[pa.Table], format: str) -> Iterator[bytes]:
                 sink.truncate()
         yield sink.getvalue()
     else:
-        yield csv_header(schema, _DELIMITERS[format])
+        yield csv_header(schema.names, _DELIMITERS[format])
         yield from (csv_lines(batch, _DELIMITERS[format]) for batch in batches)
 
 

@@ -26,6 +26,7 @@ SAVED = {
     "backslashes": CLEAN.replace('""hi""', r"\"hi\""),
     "empty rows": CLEAN.replace("\n2", "\n\n   \n,,\n2") + ",,\n\n",
     "spaces": 'id, name , price\n1,  Zoë , 1.5\n2, "Lee, Ann", \n3, "say ""hi""", 20.25\n',
+    "spaces and empty rows": 'id, name, price\n1, Zoë, 1.5\n  \n2, "Lee, Ann", \n, , \n3, "say ""hi""", 20.25\n \n',
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "all quoted": '"id","name","price"\n"1","Zoë","1.5"\n"2","Lee, Ann",""\n"3","say ""hi""","20.25"\n',
@@ -48,7 +49,6 @@ def test_each_way_of_saving_gives_the_same_table(saved, way):
 
 
 def test_decimal_commas_everywhere_are_not_delimiters(saved):
-    assert read_table(saved("a, kg;b, m\n1,5;2,5\n")).to_pydict() == {"a, kg": [1.5], "b, m": [2.5]}
     assert read_table(saved("a;b\n1,5;2,5\n3,5;4,5\n")).to_pydict() == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
 
 
@@ -56,7 +56,6 @@ def test_decimal_commas_everywhere_are_not_delimiters(saved):
     ("content", "names"),
     [
         ("Survey, 2021\n\na;b\n1,1;0,6\n0,5;0,7\n", ["a", "b"]),
-        ("Survey, 2021\n\nprice, net;name\n1,5;Lee, Ann\n2,5;Roe, Jo\n", ["price, net", "name"]),
         ("id,codes\n1,12;15\n2,13;16\n", ["id", "codes"]),
         ("id,tags\n1,a|b|c\n\n2,d|e|f\n", ["id", "tags"]),
         ("# Tags\n# by Ann; 2021\nid\ttags\n1\ta;b\n2\tc;d\n", ["id", "tags"]),
@@ -66,6 +65,28 @@ def test_decimal_commas_everywhere_are_not_delimiters(saved):
 )
 def test_a_mark_in_every_row_is_not_always_the_delimiter(saved, content, names):
     assert read_table(saved(content)).column_names == names
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("a, kg;b, m\n1,5;2,5\n", {"a, kg": [1.5], "b, m": [2.5]}),
+        ("Survey, 2021\n\nprice, net;name\n1,5;Lee, Ann\n", {"price, net": [1.5], "name": ["Lee, Ann"]}),
+        ("a, kg;b\nx, y;z\n", {"a, kg": ["x, y"], "b": ["z"]}),
+    ],
+)
+def test_two_marks_in_the_header_and_every_row_need_the_option(saved, content, columns):
+    with pytest.raises(ValueError, match="may separate the cells: say which with --delimiter"):
+        read_table(saved(content))
+    assert read_table(saved(content), ReadOptions(delimiter=";")).to_pydict() == columns
+
+
+def test_a_short_row_that_misleads_the_sniffer_is_refused_and_the_option_finds_it(saved):
+    path = saved("a;b\n1;2,5\n3;4,5\n5,5\n7;8,5\n")
+    with pytest.raises(ValueError, match="--delimiter"):
+        read_table(path)
+    with pytest.raises(ValueError, match="separated by ';', but the row '5,5' has 1"):
+        read_table(path, ReadOptions(delimiter=";"))
 
 
 def test_a_large_padded_file_keeps_the_spaces_inside_its_quotes(saved):
@@ -132,7 +153,7 @@ def test_numbers_that_do_name_columns(saved, header):
         (",a\n0,x\n", "index=False"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "the row '1,2,3' has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
-        ("a;b\n1;2,5\n3;4,5\n5,5\n7;8,5\n", "separated by ';', but the row '5,5' has 1"),
+        ("a;b\n1;2\n3;4,5\n" + "7;8\n" * 40 + "5,5\n", "separated by ';', but the row '5,5' has 1"),
         ("price\n1,5\n2,5\n", "--delimiter"),
         ("name,n\nAnn,1\nBob,2\nTotal,3\n", "last row is a total"),
     ],

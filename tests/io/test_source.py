@@ -71,6 +71,13 @@ def test_a_file_with_line_breaks_in_cells_is_not_cut(tmp_path, monkeypatch):
     assert read_table(tmp_path / "t.csv")["a"].to_pylist() == ["x\ny"] * 100
 
 
+def test_a_padded_file_is_cut_like_any_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("qtd_ray.io.reader.FRAGMENT_BYTES", 50)
+    save(tmp_path, {"t.csv": "n, a\n" + '1, "x, y"\n' * 100})
+    source = open_source(tmp_path / "t.csv")
+    assert len(source.fragments) > 2 and read_table(source)["a"].to_pylist() == ["x, y"] * 100
+
+
 def test_a_small_text_file_is_read_once(tmp_path):
     save(tmp_path, {"t.csv": "a\n1\n"})
     source = open_source(tmp_path / "t.csv")

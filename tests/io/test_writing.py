@@ -79,6 +79,26 @@ def test_generated_tables_read_back(rows, format, names):
     assert parse_table(streamed(table, format), format, like=schema).to_pylist() == table.to_pylist()
 
 
+@pytest.mark.parametrize("format", ["csv", "tsv"])
+@pytest.mark.parametrize("mark", ",;\t|")
+@pytest.mark.parametrize("names", [["a"], ["a", "b"], ["a{}b"], ["# a{}b", "c"]])
+def test_a_mark_in_every_cell_does_not_hide_the_delimiter(format, mark, names):
+    table = pa.table({name.format(mark): [f"x{mark}y"] * 30 for name in names})
+    assert parse_table(streamed(table, format), format) == table
+
+
+def test_decimals_are_json_numbers_with_all_their_digits():
+    price = Decimal("-1234567890123456789.01")
+    table = pa.table({"price": [price, None], "order": [{"prices": [price]}, None]})
+    rows = [json.loads(line, parse_float=Decimal) for line in streamed(table, "jsonl").splitlines()]
+    assert rows == table.to_pylist()
+
+
+def test_names_that_would_not_read_back_are_refused():
+    with pytest.raises(ValueError, match="duplicate column name 'a'"):
+        streamed(pa.table([[1], [2]], names=["a", "a"]), "csv")
+
+
 def test_formulas_are_guarded_and_ordinary_values_are_not():
     formulas = ["=cmd|' /c calc'!A0", "=1+1", "+1+1", "@SUM(A1)", "-2+3", "\t=A1", "'=A1"]
     ordinary = ["-5", "+", "-", "=", "<=50K", "+/-", "@ann", "+1-555-0100", "'tis", "A+", "-ve"]
