@@ -41,7 +41,8 @@ class DelimitedReader(CellReader):
         if "\0" in lines[0]:
             raise UnicodeError
         lines[0] = lines[0].removeprefix("\ufeff")
-        self.delimiter = self.options.delimiter or _sniff(lines, "\t" if format_of(self.path)[0] == "tsv" else ",")
+        declared = self.options.delimiter or "".join(re.findall(r"^sep=(.)\s*$", lines[0]))
+        self.delimiter = declared or _sniff(lines, "\t" if format_of(self.path)[0] == "tsv" else ",")
         # In standard CSV, neither `\"a` nor `, "a` occurs: a quote inside a cell is doubled, or else ends it.
         mark = re.escape(self.delimiter).encode()
         self._escape = "\\" if re.search(rb'\\"[^"\s%s]' % mark, head) else None
@@ -50,9 +51,11 @@ class DelimitedReader(CellReader):
         top = csv.reader(lines, skipinitialspace=True, **self._dialect)
         rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
         above, schema = self._read_header([row for row, _ in rows])
-        self._offset = sum(map(len, raw[: rows[above - 1][1]])) if above else 0
-        if not self.options.delimiter:
-            _check_delimiter(self.delimiter, lines[rows[above - 2][1] if above > 1 else 0 :])
+        starts = [0, *(end for _, end in rows[:above])]
+        self._offset = sum(map(len, raw[: starts[-1]]))
+        # From the header on, and from the row above it: with the wrong delimiter, the header passes for a title.
+        for start in () if declared else starts[-3:-1] or [0]:
+            _check_delimiter(self.delimiter, lines[start:])
         if len(self._names) == 1 and len(self._names[0].split()) > 2:
             self.notices.append("read as a single column; if spaces separate its cells, add --delimiter ' '")
         return schema
@@ -142,7 +145,7 @@ def _sniff(lines: list[str], default: str) -> str:
 
 
 def _check_delimiter(delimiter: str, lines: list[str]) -> None:
-    """Refuse a sniffed delimiter if another is in as many of the lines, which start with the header."""
+    """Refuse a sniffed delimiter if another is in as many of the lines."""
     rows, counts = _sample(lines)
     for mark, count in counts.items():
         if mark != delimiter and count >= counts[delimiter] and 2 * count > len(rows):

@@ -17,6 +17,7 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "semicolons": EUROPEAN,
     "sep line": "sep=;\n" + EUROPEAN,
+    "sep line with a rare mark": "sep=^\n" + EUROPEAN.replace(";", "^"),
     "tabs": EUROPEAN.replace(";", "\t"),
     "title": "Prices, by name\n\n" + CLEAN,
     "title and semicolons": "Prices\n" + EUROPEAN,
@@ -58,7 +59,7 @@ def test_decimal_commas_everywhere_are_not_delimiters(saved):
         ("Survey, 2021\n\na;b\n1,1;0,6\n0,5;0,7\n", ["a", "b"]),
         ("id,codes\n1,12;15\n2,13;16\n", ["id", "codes"]),
         ("id,tags\n1,a|b|c\n\n2,d|e|f\n", ["id", "tags"]),
-        ("# Tags\n# by Ann; 2021\nid\ttags\n1\ta;b\n2\tc;d\n", ["id", "tags"]),
+        ("# Tags; 2021\n# by Ann\nid\ttags\n1\ta;b\n2\tc;d\n", ["id", "tags"]),
         ("name|n\nLee, Ann|1\nRoe, Jo|2\n", ["name", "n"]),
         ("who;says\n'Ann', 'Jo';x\n'Lee', 'Roe';y\n", ["who", "says"]),
     ],
@@ -72,10 +73,11 @@ def test_a_mark_in_every_row_is_not_always_the_delimiter(saved, content, names):
     [
         ("a, kg;b, m\n1,5;2,5\n", {"a, kg": [1.5], "b, m": [2.5]}),
         ("Survey, 2021\n\nprice, net;name\n1,5;Lee, Ann\n", {"price, net": [1.5], "name": ["Lee, Ann"]}),
+        ("# Tags\n# by Ann, 2021\nid;tags\n1;a,b\n2;c,d\n", {"id": [1, 2], "tags": ["a,b", "c,d"]}),
         ("a, kg;b\nx, y;z\n", {"a, kg": ["x, y"], "b": ["z"]}),
     ],
 )
-def test_two_marks_in_the_header_and_every_row_need_the_option(saved, content, columns):
+def test_two_marks_in_as_many_rows_need_the_option(saved, content, columns):
     with pytest.raises(ValueError, match="may separate the cells: say which with --delimiter"):
         read_table(saved(content))
     assert read_table(saved(content), ReadOptions(delimiter=";")).to_pydict() == columns
@@ -154,6 +156,7 @@ def test_numbers_that_do_name_columns(saved, header):
         ("a,b\n1,2\n1,2,3\n4,5\n", "the row '1,2,3' has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
         ("a;b\n1;2\n3;4,5\n" + "7;8\n" * 40 + "5,5\n", "separated by ';', but the row '5,5' has 1"),
+        ("a;b\n" + "Lee, Ann;x\n" * 5 + "Roe, Jo\n", "may separate the cells.*--delimiter"),
         ("price\n1,5\n2,5\n", "--delimiter"),
         ("name,n\nAnn,1\nBob,2\nTotal,3\n", "last row is a total"),
     ],
