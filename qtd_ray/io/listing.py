@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from fsspec.utils import glob_translate
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType
 
 from qtd_ray.io.storage import Location, resolve
@@ -54,9 +54,9 @@ def list_files(location: Location) -> tuple[FileSystem, str, list[FileInfo]]:
         root, files = path, [file for file in _visible(filesystem, path) if format_of(file.path)[0]]
     elif info.type == FileType.NotFound and (wildcard := re.search(r"[*?\[]", path)):
         root = path[: wildcard.start()].rpartition("/")[0]
-        files = _visible(filesystem, root, recursive="/" in path[wildcard.start() :])
-        pattern = re.compile(glob_translate(path))
-        files = [file for file in files if pattern.match(file.path)]
+        pattern = path[len(root) + 1 :].split("/")
+        files = _visible(filesystem, root, recursive=len(pattern) > 1)
+        files = [file for file in files if _matches(file.path[len(root) + 1 :].split("/"), pattern)]
     elif info.type == FileType.NotFound:
         raise FileNotFoundError(f"{location} does not exist")
     else:
@@ -76,7 +76,7 @@ def would_read(location: str, path: str) -> bool:
     """
     location, path = location.rstrip("/"), path.rstrip("/")
     inside = path.startswith(f"{location}/") and format_of(path)[0] and not re.search(_HIDDEN, path[len(location) :])
-    return bool(inside or location == path or re.match(glob_translate(location), path))
+    return bool(inside) or location == path or _matches(path.split("/"), location.split("/"))
 
 
 def partition_of(path: str, root: str) -> dict[str, str | None]:
@@ -93,3 +93,11 @@ def _visible(filesystem: FileSystem, root: str, recursive: bool = True) -> list[
     """The files below a folder, without manifests, markers, drafts and Excel's lock files."""
     found = filesystem.get_file_info(FileSelector(root or "/", allow_not_found=True, recursive=recursive))
     return [file for file in found if file.is_file and not re.search(_HIDDEN, file.path[len(root) :])]
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    if not pattern or not parts:
+        return parts == pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern) or pattern == ["**"]
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

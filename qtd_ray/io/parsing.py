@@ -60,10 +60,10 @@ class Parser:
             return parse_dates(moments, pa.timestamp(target.unit), None).cast(target)
         if pa.types.is_duration(target):
             return text.cast(pa.int64()).cast(target)
+        if is_list(target) and (pa.types.is_floating(target.value_type) or pa.types.is_integer(target.value_type)):
+            return _parse_vectors(text, target)
         if pa.types.is_nested(target):
-            values = [value and json.loads(value) for value in text.to_pylist()]
-            # A cast refuses to make 1.5 an integer, where `pa.array` would cut it short.
-            return pa.array(values).cast(target) if is_list(target) else pa.array(values, target)
+            return pa.array([value and json.loads(value) for value in text.to_pylist()], target)
         return text.cast(target)
 
 
@@ -92,3 +92,14 @@ def is_text(kind: pa.DataType) -> bool:
 def is_list(kind: pa.DataType) -> bool:
     """Whether a type holds lists, of fixed length or not."""
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _parse_vectors(text: pa.Array, target: pa.DataType) -> pa.Array:
+    inner = pc.utf8_trim(text, "[] ")
+    lists = pc.split_pattern(inner, ",")
+    items = Parser(target.value_type)(pc.utf8_trim_whitespace(lists.values).filter(pc.not_equal(lists.values, "")))
+    lengths = pc.if_else(pc.equal(inner, ""), 0, pc.list_value_length(lists)).fill_null(0)
+    offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths).cast(pa.int32())])
+    if offsets[-1].as_py() != len(items):
+        raise ValueError("an item is empty")
+    return pa.ListArray.from_arrays(offsets, items, mask=text.is_null()).cast(target)

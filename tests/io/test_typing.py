@@ -143,10 +143,10 @@ def test_an_option_that_contradicts_the_file_is_refused(column, cells, options):
         column(cells, **options)
 
 
-@pytest.mark.parametrize("cell", ["[1.5]", "[1.]", "1,2"])
-def test_a_vector_is_json_and_is_never_rounded(cell):
+def test_a_vector_is_never_rounded():
+    assert parse_text(["[1., 2]"], pa.list_(pa.int64())).to_pylist() == [[1, 2]]
     with pytest.raises(ValueError, match="cannot read"):
-        parse_text([cell], pa.list_(pa.int64()))
+        parse_text(["[1.5]"], pa.list_(pa.int64()))
 
 
 def test_amounts_are_text_with_a_notice_until_a_type_is_given(column):
