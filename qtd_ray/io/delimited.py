@@ -1,164 +1,152 @@
-"""CSV and its relatives, read as text: find the dialect from the head of a file, then stream its rows."""
+"""CSV and its relatives: `csv.Sniffer` finds the delimiter, and Arrow parses the rows below the header."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from qtd_ray.io.header import find_header
-from qtd_ray.io.options import ReadOptions
+from qtd_ray.io.cells import CellReader
+from qtd_ray.io.header import HEAD_ROWS
+from qtd_ray.io.listing import format_of
+from qtd_ray.io.parsing import encoded
+from qtd_ray.io.reader import LINE_BYTES, Range, gathered
 
-HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 100
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t;,|"
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How one file is laid out.
-
-    Attributes:
-        delimiter: The character between cells.
-        names: The column names.
-        skipped: How many rows lie above the header, not counting empty ones.
-        offset: Where the data starts, in bytes of UTF-8.
-        padded: Whether spaces come between a delimiter and an opening quote.
-        escape: The character before a quote inside a quoted cell, if that quote is not doubled.
-    """
+class DelimitedReader(CellReader):
+    """CSV, TSV and the like. Ranges are in bytes."""
 
     delimiter: str
-    names: tuple[str, ...]
-    skipped: int
-    offset: int
-    padded: bool
-    escape: str | None
+    _escape: str | None
+    _padded: bool
+    """Whether spaces start a cell and hide its quote from Arrow, as in `1, "a, b"`."""
+    _offset: int
+    """Where the rows below the header start, in bytes of UTF-8."""
+    _multiline = False
+
+    def schema(self) -> pa.Schema:
+        with self._stream() as stream:
+            head = stream.read(LINE_BYTES)
+        raw = head.splitlines(keepends=True)
+        lines = [line.decode() for line in (raw[:-1] or raw if len(head) == LINE_BYTES else raw)] or [""]
+        if "\0" in lines[0]:
+            raise UnicodeError
+        lines[0] = lines[0].removeprefix("\ufeff")
+        declared = self.options.delimiter or "".join(re.findall(r"^sep=(.)\s*$", lines[0]))
+        self.delimiter = declared or _sniff(lines, "\t" if format_of(self.path)[0] == "tsv" else ",")
+        # In standard CSV, neither `\"a` nor `, "a` occurs: a quote inside a cell is doubled, or else ends it.
+        mark = re.escape(self.delimiter).encode()
+        self._escape = "\\" if re.search(rb'\\"[^"\s%s]' % mark, head) else None
+        self._padded = self.delimiter == " " or bool(re.search(rb'%s +"[^"\r\n%s]' % (mark, mark), head))
+        # Arrow cannot split the rows of a title, which have other lengths, nor tell where a row ends.
+        top = csv.reader(lines, skipinitialspace=True, **self._dialect)
+        rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
+        above, schema = self._read_header([row for row, _ in rows])
+        starts = [0, *(end for _, end in rows[:above])]
+        self._offset = sum(map(len, raw[: starts[-1]]))
+        # From the header on, and from the row above it: with the wrong delimiter, the header passes for a title.
+        for start in () if declared else starts[-3:-1] or [0]:
+            _check_delimiter(self.delimiter, lines[start:])
+        if len(self._names) == 1 and len(self._names[0].split()) > 2:
+            self.notices.append("read as a single column; if spaces separate its cells, add --delimiter ' '")
+        return schema
+
+    def ranges(self) -> list[Range]:
+        return [(0, None)] if self._multiline else self._line_ranges(self._offset)
+
+    @property
+    def _dialect(self) -> dict[str, Any]:
+        return {"delimiter": self.delimiter, "escapechar": self._escape}
+
+    def _rows(self, start: int, stop: int | None) -> Iterator[pa.Table]:
+        with self._stream(max(start, self._offset), stop) as stream:
+            parts = self._unpadded(stream) if self._padded else [stream]
+            for table in gathered(batch for part in parts for batch in self._parse(part)):
+                columns = [encoded(column) for column in table.columns]
+                for column in columns if stop is None else ():
+                    self._note_line_breaks(column.dictionary)
+                yield pa.table(columns, names=table.column_names)
+
+    def _unpadded(self, stream: pa.NativeFile) -> Iterator[pa.NativeFile]:
+        """The stream in parts, without blank rows and the spaces that start a cell."""
+        rows = csv.reader(io.TextIOWrapper(stream, "utf-8-sig", newline=""), skipinitialspace=True, **self._dialect)
+        while part := list(islice(filter(any, rows), 1000)):
+            csv.writer(text := io.StringIO(), **self._dialect).writerows(part)
+            yield pa.BufferReader(text.getvalue().encode())
+
+    def _parse(self, stream: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+        """Rows as text. An empty cell is null, and `""` is empty text."""
+        types = {str(index): pa.string() for index in range(len(self._names))}
+        ragged: list[pa.csv.InvalidRow] = []
+
+        def on_ragged(row: pa.csv.InvalidRow) -> str:
+            if row.text.replace(self.delimiter, "").strip():
+                ragged.append(row)
+            return "error" if ragged else "skip"
+
+        try:
+            yield from pa.csv.open_csv(
+                stream,
+                pa.csv.ReadOptions(column_names=list(types), block_size=2 << 20, use_threads=False),
+                pa.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    escape_char=self._escape or False,
+                    newlines_in_values=True,
+                    invalid_row_handler=on_ragged,
+                ),
+                pa.csv.ConvertOptions(
+                    column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise ValueError(
+                    f"the header has {len(types)} cells separated by {self.delimiter!r}, but the row "
+                    f"{ragged[0].text[:60]!r} has {ragged[0].actual_columns}: "
+                    "mend that row, or set --delimiter or --header-row"
+                ) from None
+            if "invalid UTF8" in str(error):
+                raise UnicodeError from error
+            if "Empty CSV" not in str(error):
+                raise
+
+    def _note_line_breaks(self, cells: pa.Array) -> None:
+        """If a cell holds one, the file cannot be split at line ends, and a stray quote may have swallowed rows."""
+        if not self._multiline and (found := pc.match_substring(cells, "\n")).true_count:
+            self._multiline, start = True, cells.filter(found)[0].as_py()[:40]
+            self.notices.append(f"the cell that starts {start!r} spans lines: if it should not, look for a stray quote")
 
 
-def find_dialect(head: bytes, options: ReadOptions, usual: str) -> Dialect:
-    """The dialect of a file that starts with `head`, in UTF-8. `usual` is the delimiter that its extension implies."""
-    lines = head.splitlines(keepends=True)
-    texts = [line.decode() for line in (lines[:-1] or lines if len(head) == HEAD_BYTES else lines)]
-    if texts and "\0" in texts[0]:
-        raise UnicodeError
-    texts[:1] = [text.removeprefix("\ufeff") for text in texts[:1]]
-    delimiter = options.delimiter or _find_delimiter(texts[:_HEAD_ROWS], usual)
-    # Where quotes are doubled, one that stands alone ends its cell.
-    escape = "\\" if re.search(rf'\\"[^"\s{re.escape(delimiter)}]', "".join(texts)) else None
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, escapechar=escape)
-    rows, ends = [], [0]
-    for row in islice(reader, _HEAD_ROWS + (options.header_row or 0)):
-        rows.append([cell.strip() for cell in row])
-        ends.append(reader.line_num)
-    above, names = find_header(rows, options.header_row)
-    return Dialect(
-        delimiter,
-        tuple(names),
-        skipped=sum(map(any, rows[: max(above - 1, 0)])),
-        offset=sum(map(len, lines[: ends[above]])),
-        padded=delimiter == " " or _is_padded("".join(texts), delimiter),
-        escape=escape,
-    )
+def _sample(lines: list[str]) -> tuple[list[str], dict[str, int]]:
+    """The first rows that are not blank, without quoted cells, and in how many of them each delimiter is."""
+    text = re.sub(r'"(?<![^\s;,|]")(?:[^"]|"")*+"?|["\']', "x", "".join(lines[:HEAD_ROWS]))
+    rows = [row for row in re.split("[\r\n]", text) if row.strip(_DELIMITERS + " ")]
+    return rows, {mark: sum(mark in row for row in rows) for mark in _DELIMITERS}
 
 
-def _is_padded(head: str, delimiter: str) -> bool:
-    mark = re.escape(delimiter)
-    return ' "' in head and bool(re.search(rf'{mark} +"', re.sub(rf'(?m)(^|{mark})"[^"]*(""[^"]*)*"', r"\1", head)))
-
-
-def _find_delimiter(lines: list[str], usual: str) -> str:
-    if lines and (declared := re.match(r"sep=(.)\s*$", lines[0])):
-        return declared[1]
-    bare = re.sub(r'"[^"]*"', "", "".join(lines))
-    # A delimiter is on most lines; a character that is on a few belongs to their text.
-    rows = [line for line in bare.splitlines() if line.strip()]
-    candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in row for row in rows) >= len(rows) > 0]
-    # Commas that only ever stand between digits are decimal, if the names are separated by something else.
-    if len(candidates) > 1 and candidates[1] in rows[0] and not re.search(r"\D,|,\D", "\n".join(rows[1:])):
-        candidates = [mark for mark in candidates if mark != ","]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else usual
-    start = next(index for index, line in enumerate(lines) if any(mark in line for mark in candidates))
-    return _sniff("".join(lines[start:])) or max(candidates, key=lines[start].count)
-
-
-def _sniff(sample: str) -> str | None:
-    """DuckDB's choice of delimiter, if one splits the sample into a table. Starting DuckDB takes 0.15 s."""
-    import duckdb
-
-    offline: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
-        path = Path(folder, "sample.csv")
-        path.write_text(re.sub(r"\r\n?", "\n", sample), encoding="utf-8")
-        # Left free to skip rows, it would drop the header of "a;b" over "1,5;2,5" and split at the commas.
-        for skip in (", skip=0", ""):
-            query = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, all_varchar=true, comment=''{skip})"
-            try:
-                [(delimiter, width)] = database.execute(query, [str(path)]).fetchall()
-            except duckdb.InvalidInputException:
-                continue
-            if width > 1:
-                return delimiter
-    return None
-
-
-def read_rows(stream: pa.NativeFile, dialect: Dialect) -> Iterator[pa.RecordBatch]:
-    """The rows of a stream that starts below the header, as text. An empty cell is null, and `""` is empty text."""
-    schema = pa.schema([(name, pa.string()) for name in dialect.names])
-    if dialect.padded:
-        yield from _read_padded(stream, dialect, schema)
-        return
-    ragged: list[str] = []
-
-    def on_ragged(row: pa.csv.InvalidRow) -> str:
-        if not row.text.replace(dialect.delimiter, "").strip():
-            return "skip"
-        ragged.append(_ragged(row.text, row.actual_columns, dialect))
-        return "error"
-
+def _sniff(lines: list[str], default: str) -> str:
+    """The delimiter, or for a single column the default. Comments and a title would mislead the sniffer."""
+    (rows, counts), sniffer = _sample(lines), csv.Sniffer()
+    sniffer.preferred = sorted(counts, key=lambda mark: -counts[mark])
+    rows = [row for row in rows if not row.startswith("# ")]
     try:
-        yield from pa.csv.open_csv(
-            stream,
-            pa.csv.ReadOptions(column_names=dialect.names, block_size=2 << 20, use_threads=False),
-            pa.csv.ParseOptions(
-                delimiter=dialect.delimiter,
-                escape_char=dialect.escape or False,
-                newlines_in_values=True,
-                invalid_row_handler=on_ragged,
-            ),
-            pa.csv.ConvertOptions(
-                column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if ragged:
-            raise ValueError(ragged[0]) from None
-        if "invalid UTF8" in str(error):
-            raise UnicodeError from error
-        if "Empty CSV" not in str(error):
-            raise
+        return sniffer.sniff("\n".join(rows[len(rows) // 3 :]), _DELIMITERS).delimiter
+    except csv.Error:
+        return default
 
 
-def _read_padded(stream: pa.NativeFile, dialect: Dialect, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Arrow takes a quote after a space for text, so `1, "a, b"` needs the standard library's slower reader."""
-    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    rows = filter(any, csv.reader(text, delimiter=dialect.delimiter, skipinitialspace=True, escapechar=dialect.escape))
-    while batch := list(islice(rows, 10_000)):
-        if ragged := next((row for row in batch if len(row) != len(schema)), None):
-            raise ValueError(_ragged(dialect.delimiter.join(ragged), len(ragged), dialect))
-        yield pa.record_batch(list(zip(*batch, strict=True)), schema=schema)
-
-
-def _ragged(text: str, cells: int, dialect: Dialect) -> str:
-    return (
-        f"the header has {len(dialect.names)} cells separated by {dialect.delimiter!r}, but the row {text[:60]!r} "
-        f"has {cells}: mend that row, or set --delimiter or --header-row"
-    )
+def _check_delimiter(delimiter: str, lines: list[str]) -> None:
+    """Refuse a sniffed delimiter if another is in as many of the lines."""
+    rows, counts = _sample(lines)
+    for mark, count in counts.items():
+        if mark != delimiter and count >= counts[delimiter] and 2 * count > len(rows):
+            raise ValueError(f"{mark!r} or {delimiter!r} may separate the cells: say which with --delimiter")

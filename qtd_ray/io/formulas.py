@@ -15,6 +15,8 @@ _FORMULA = r"'*\s*(?:=.|[+\-@].*\w.*[()|!+*/^&=])"
 
 def guard(text: pa.Array) -> pa.Array:
     """Put an apostrophe before every formula."""
+    if pc.ascii_ltrim(text, "=+-@' \t\n\f\r").equals(text):
+        return text
     return pc.replace_substring_regex(text, f"(?s)^({_FORMULA})", r"'\1")
 
 

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from qtd_ray.io.file import BATCH_BYTES, gathered
+from qtd_ray.io.header import check_names
+from qtd_ray.io.lines import csv_header, csv_lines, json_lines
 from qtd_ray.io.listing import format_of
 from qtd_ray.io.parsing import is_list
-from qtd_ray.io.rendering import csv_header, csv_lines, json_lines
+from qtd_ray.io.reader import BATCH_BYTES, gathered
 from qtd_ray.io.storage import Location, check_writable, replacing
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
@@ -39,15 +40,12 @@ def write_table(tables: pa.Table | Iterable[pa.Table], location: Location) -> in
             yield table
 
     with replacing(location) as file:
-        if format == "parquet":
-            _write_parquet(counted(), file)
-        elif format == "arrow":
-            _write_arrow(counted(), file)
-        elif format == "npy":
-            _write_npy(counted(), file)
-        else:
+        if format in _TEXT:
             with pa.output_stream(file, compression=compression) as stream:
                 stream.writelines(stream_bytes(counted(), format))
+        else:
+            write = {"parquet": _write_parquet, "arrow": _write_arrow, "npy": _write_npy}[format]
+            write(file, *_batches(counted()))
     return rows
 
 
@@ -63,6 +61,8 @@ def stream_bytes(tables: Iterable[pa.Table], format: str) -> Iterator[bytes]:
     if format not in (*_TEXT, "arrow"):
         raise ValueError(f"cannot stream {format!r}: use one of {', '.join(_TEXT)} or arrow")
     schema, batches = _batches(tables)
+    if format in _TEXT:
+        check_names(schema.names)
     if format == "jsonl":
         yield from map(json_lines, batches)
     elif format == "arrow":
@@ -75,7 +75,7 @@ def stream_bytes(tables: Iterable[pa.Table], format: str) -> Iterator[bytes]:
                 sink.truncate()
         yield sink.getvalue()
     else:
-        yield csv_header(schema, _DELIMITERS[format])
+        yield csv_header(schema.names, _DELIMITERS[format])
         yield from (csv_lines(batch, _DELIMITERS[format]) for batch in batches)
 
 
@@ -103,15 +103,13 @@ def _batches(tables: Iterable[pa.Table]) -> tuple[pa.Schema, Iterator[pa.RecordB
     )
 
 
-def _write_parquet(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
-    schema, batches = _batches(tables)
+def _write_parquet(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     with pq.ParquetWriter(file, schema) as writer:
         for table in gathered(batches):
             writer.write_table(table)
 
 
-def _write_arrow(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
-    schema, batches = _batches(tables)
+def _write_arrow(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     known: dict[int, pa.Array] = {}
     with pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)) as writer:
         for batch in batches:
@@ -125,9 +123,8 @@ def _write_arrow(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
-def _write_npy(tables: Iterable[pa.Table], file: pa.NativeFile) -> None:
+def _write_npy(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """One matrix, with a vector column spread over as many columns as it is long."""
-    schema, batches = _batches(tables)
     dtype = _matrix_dtype(schema)
     rows, width = 0, len(schema)
     # The header holds the number of rows, which is known only at the end.
