@@ -7,7 +7,7 @@ from pathlib import Path
 
 import qtd_ray
 
-BEYOND_THE_CORE = "ray mlflow fastapi starlette pydantic sklearn pandas polars duckdb fastexcel typer rich"
+BEYOND_THE_CORE = "ray mlflow fastapi starlette pydantic sklearn pandas polars fastexcel typer rich"
 
 BARE = """
 import sys

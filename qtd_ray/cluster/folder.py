@@ -62,10 +62,8 @@ class JobFolder:
 
     def differences(self, settings: Mapping[str, Any]) -> list[str]:
         """The names of the ``settings`` that are not those of the job here. An open seed matches any."""
-        wanted = json.loads(_dumps(settings))
-        differing = (
-            name for name in wanted.keys() | self.settings.keys() if wanted.get(name) != self.settings.get(name)
-        )
+        wanted, kept = json.loads(_dumps(settings)), self.settings
+        differing = (name for name in wanted | kept if wanted.get(name) != kept.get(name))
         return sorted(name for name in differing if (name, wanted.get(name)) != ("seed", None))
 
     def start(self, settings: Mapping[str, Any]) -> None:

@@ -77,10 +77,9 @@ def generate(
     done = reused = sum(rows for name, rows in parts.items() if name in present)
     if missing:
         job = _Job(snapshot, request, part_rows, [storage.join(folder.location, name) for name in parts])
+        prepare, workers = partial(_prepare, ray.put(job)), max_workers or resources.capacity()
         with watcher.stage("Generating", total) as advance:
-            for rows in on_actors(
-                partial(_prepare, ray.put(job)), missing, resources, max_workers or resources.capacity()
-            ):
+            for rows in on_actors(prepare, missing, resources, workers):
                 advance(done := done + rows, "")
     folder.finish(parts, {"version": FORMAT_VERSION, "rows": total, "seed": request.seed, "files": parts})
     return Generated(folder.location, total, folder.settings["seed"], reused)

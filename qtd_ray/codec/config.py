@@ -6,12 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from qtd_ray.codec.columns.categorical import PLACEHOLDER
 from qtd_ray.codec.columns.kinds import kind_named
-from qtd_ray.codec.messages import suggestion
 from qtd_ray.codec.rules.kinds import parse_rule
-
-__all__ = ["DEFAULTS", "PLACEHOLDER", "CodecConfig", "suggestion"]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from qtd_ray.codec.arrays import is_text, plain_type
 from qtd_ray.codec.columns.base import Column, Scale
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
-from qtd_ray.codec.config import CodecConfig, suggestion
+from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.messages import suggestion
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io import ReadOptions, Source, open_source

@@ -62,7 +62,7 @@ def run(home, tmp_path, monkeypatch, capsys):
     ("line", "unwanted"),
     [
         ("--help", {"torch", "ray", "pyarrow", "numpy"}),
-        ("inspect loans.csv", {"torch", "ray", "duckdb"}),
+        ("inspect loans.csv", {"torch", "ray", "polars"}),
         ("sample loans.qtd --rows 10", {"ray", "mlflow", "sklearn", "torch._dynamo"}),
     ],
 )

@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from roundtrips import again, fit, ignorant, stored
 
-from qtd_ray.codec.config import PLACEHOLDER, CodecConfig
+from qtd_ray.codec.columns.categorical import PLACEHOLDER
+from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.table import TableCodec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qtd_ray.codec.config import PLACEHOLDER, CodecConfig
+from qtd_ray.codec.columns.categorical import PLACEHOLDER
+from qtd_ray.codec.config import CodecConfig
 from qtd_ray.report import compare
 from qtd_ray.report.axes import Axis
 

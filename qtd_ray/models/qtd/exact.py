@@ -41,24 +41,29 @@ class Exact:
         lanes, calls = Lanes.of(counts), int(counts.sum())
         # One more row stands in for idle lanes. Like a row past its last event, it has a bound of 0 and does not drift.
         u, bound = torch.cat([u, u[:1, -1:].expand_as(u[:1])]), F.pad(bound, (0, 0, 0, 1))
-        y = flip(
-            uniform_bits(bits, rows + 1, generator), free_flip_probability(0 * u[:, 0], u[:, 0]).float(), generator
-        )
-        evidence = evidence.padded(rows + 1)
-
+        before_first = free_flip_probability(0 * u[:, 0], u[:, 0]).float()
+        y = flip(uniform_bits(bits, rows + 1, generator), before_first, generator)
         at = lanes.rows * u.shape[1] + lanes.events
-        level = u.take(at)
-        events = torch.stack([level, bound.take(at), free_flip_probability(level, u.take(at + 1))], 1).float()
-        live, given, truncated = y[:, lanes.rows[0]], evidence[lanes.rows[0]], y.new_zeros(lanes.rows.shape[1])
-        for event, (changed, leaving, entering) in zip(events, lanes.handovers(), strict=True):
-            if len(changed):
-                y.index_copy_(1, leaving, live.index_select(1, changed))
-                live.index_copy_(1, changed, y.index_select(1, entering))
-                given.copy_rows(changed, evidence, entering)
-            live, passed = step(denoiser, live, event, given, generator)
-            truncated += passed
-        y.index_copy_(1, lanes.rows[-1], live)
-        return NoisyBits(u[:rows, -1].float() * y[:, :rows], calls / rows, float(truncated.sum()) / max(calls, 1))
+        level, following = u.take(at), u.take(at + 1)
+        events = torch.stack([level, bound.take(at), free_flip_probability(level, following)], 1).float()
+        truncated = _run_lanes(denoiser, y, lanes, events, evidence.padded(rows + 1), generator)
+        return NoisyBits(u[:rows, -1].float() * y[:, :rows], calls / rows, truncated / max(calls, 1))
+
+
+def _run_lanes(
+    denoiser: Denoiser, y: Tensor, lanes: Lanes, events: Tensor, evidence: DeviceEvidence, generator: torch.Generator
+) -> float:
+    """Take the (D, B) signs ``y`` through the (T, 3, L) ``events``, in place. Gives how many were truncated."""
+    live, given, truncated = y[:, lanes.rows[0]], evidence[lanes.rows[0]], y.new_zeros(lanes.rows.shape[1])
+    for event, (changed, leaving, entering) in zip(events, lanes.handovers(), strict=True):
+        if len(changed):
+            y.index_copy_(1, leaving, live.index_select(1, changed))
+            live.index_copy_(1, changed, y.index_select(1, entering))
+            given.copy_rows(changed, evidence, entering)
+        live, passed = step(denoiser, live, event, given, generator)
+        truncated += passed
+    y.index_copy_(1, lanes.rows[-1], live)
+    return float(truncated.sum())
 
 
 def step(
