@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from qtd_ray.models.base import SampleConfig
     from qtd_ray.models.config import ModelConfig
     from qtd_ray.report import compare
-    from qtd_ray.request import Request
+    from qtd_ray.requests import Request
     from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.training import Progress, TrainConfig
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CodecConfig",
     "ModelConfig",

@@ -16,7 +16,7 @@ RELEASE_0_1 = """
     discrete.chain.Chain discrete.clock.Clock.for_tolerance discrete.closing.close discrete.coarse.Coarsening
     discrete.cube.Cube discrete.denoiser.Clues.of discrete.exact.Exact discrete.fast.Bridge
     discrete.hypercube.free_flip_probability discrete.hypercube.score discrete.hypercube.wrong_probability
-    discrete.loss.score_entropy discrete.method.QTD.calibrate discrete.stepping.Euler
+    discrete.loss.score_entropy discrete.method.QTD.calibrate discrete.method.QTD.nll_bound discrete.stepping.Euler
     discrete.theory.Partition.rates discrete.theory.theorem
     discrete.uniformization.Paper.run discrete.uniformization.Uniformization discrete.uniformization.uniformize
     gaussian.samplers.reverse_sde gaussian.schedule.chain_angles

@@ -119,6 +119,12 @@ def test_a_best_guess_of_a_vector_is_central_in_each_element(model):
     assert (spreads[1] < 0.4 * spreads[0]).all()
 
 
+@pytest.mark.parametrize("best_of", [1, 3])
+def test_a_column_that_is_always_null_stays_so_in_any_type(best_of):
+    table = pa.table({"x": np.arange(50) % 7} | {each.name + "?": pa.nulls(50, each.type) for each in TABLE.schema})
+    assert qtd_ray.fit(table, max_steps=2).impute(table, best_of=best_of).equals(table)
+
+
 def test_every_block_of_an_imputed_table_has_the_same_types(model):
     sizes = pa.array([1] * model.block_rows + [None])
     first, second = model.stream(model.imputation(pa.table({"size": sizes}), seed=0))

@@ -1,7 +1,7 @@
 """The model file: the settings, the codec and the weights, in one `container`.
 
-An earlier model must keep drawing the rows that it drew. So a network grows only by terms that have a neutral value,
-such as a weight of zero, and the upgrade fills that value in: old weights are a special case of the new ones.
+An earlier model must keep the law that it had. So a network grows only by terms that have a neutral value, such as a
+weight of zero, and the upgrade fills that value in: old weights are a special case of the new ones.
 """
 
 from __future__ import annotations

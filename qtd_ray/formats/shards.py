@@ -25,13 +25,13 @@ SHARD_CELLS = 1 << 20
 """Small, so that the shards that training holds at a time come from all over a table, even a sorted one."""
 
 
-def _fingerprint(codec: Record, digests: Sequence[str]) -> str:
-    return hashlib.sha256(json.dumps([codec, digests], sort_keys=True).encode()).hexdigest()
+def _digest(*content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _upgrade_v1(old: Record) -> Record:
-    """Version 2 has a newer codec record, which changes the fingerprint that an unfinished job knows the shards by."""
-    return old | {"former_fingerprint": _fingerprint(old["codec"], [each["sha256"] for each in old["shards"]])}
+    """Version 2 has a digest, and a newer codec record. That changes the fingerprint that an unfinished job knows."""
+    return old | {"former_fingerprint": _digest(old["codec"], [each["sha256"] for each in old["shards"]])}
 
 
 FORMAT = Format("shards", {1: _upgrade_v1})
@@ -97,18 +97,23 @@ class Shards(Sequence[NDArray[np.uint8]]):
     def open(cls, folder: str) -> Shards:
         """Read a manifest of any version."""
         location = storage.join(folder, MANIFEST)
+        damaged = ValueError(f"the manifest in {folder} is damaged; quantize the table again")
         try:
             stored = json.loads(storage.read_bytes(location))
-            manifest = FORMAT.upgraded(stored, stored["version"], location)
+            version = FORMAT.check(stored["version"], location)
+            if version > 1 and stored["sha256"] != _digest(stored["codec"], stored["shards"]):
+                raise damaged
+            manifest = FORMAT.upgraded(stored, version, location)
             files = tuple(Shard(each["name"], each["rows"], each["sha256"]) for each in manifest["shards"])
             return cls(folder, from_record(manifest["codec"], location), files, manifest.get("former_fingerprint"))
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
-            raise ValueError(f"the manifest in {folder} is damaged; quantize the table again") from error
+        except (UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise damaged from error
 
     def manifest(self) -> Record:
         """What `open` reads."""
         files = [{"name": shard.name, "rows": shard.rows, "sha256": shard.sha256} for shard in self.files]
-        return {"version": FORMAT.version, "codec": to_record(self.codec), "shards": files}
+        codec = to_record(self.codec)
+        return {"version": FORMAT.version, "codec": codec, "shards": files, "sha256": _digest(codec, files)}
 
     @property
     def sizes(self) -> list[int]:
@@ -118,7 +123,7 @@ class Shards(Sequence[NDArray[np.uint8]]):
     @property
     def fingerprint(self) -> str:
         """A digest of the codes and of what they mean. It does not depend on where they are."""
-        return _fingerprint(to_record(self.codec), [shard.sha256 for shard in self.files])
+        return _digest(to_record(self.codec), [shard.sha256 for shard in self.files])
 
     def __len__(self) -> int:
         return len(self.files)

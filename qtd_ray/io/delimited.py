@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import pyarrow as pa
@@ -42,7 +42,8 @@ class DelimitedReader(CellReader):
             raise UnicodeError
         lines[0] = lines[0].removeprefix("\ufeff")
         declared = self.options.delimiter or "".join(re.findall(r"^sep=(.)\s*$", lines[0]))
-        self.delimiter = declared or _sniff(lines, "\t" if format_of(self.path)[0] == "tsv" else ",")
+        default = "\t" if format_of(self.path)[0] == "tsv" else ","
+        self.delimiter = declared or _sniff(lines, default)
         # In standard CSV, neither `\"a` nor `, "a` occurs: a quote inside a cell is doubled, or else ends it.
         mark = re.escape(self.delimiter).encode()
         self._escape = "\\" if re.search(rb'\\"[^"\s%s]' % mark, head) else None
@@ -53,9 +54,8 @@ class DelimitedReader(CellReader):
         above, schema = self._read_header([row for row, _ in rows])
         starts = [0, *(end for _, end in rows[:above])]
         self._offset = sum(map(len, raw[: starts[-1]]))
-        # From the header on, and from the row above it: with the wrong delimiter, the header passes for a title.
-        for start in () if declared else starts[-3:-1] or [0]:
-            _check_delimiter(self.delimiter, lines[start:])
+        if not declared and not self.delimiter == default == "\t":
+            _check_delimiter(self.delimiter, lines, starts[-3:-1] or [0])
         if len(self._names) == 1 and len(self._names[0].split()) > 2:
             self.notices.append("read as a single column; if spaces separate its cells, add --delimiter ' '")
         return schema
@@ -135,18 +135,24 @@ def _sample(lines: list[str]) -> tuple[list[str], dict[str, int]]:
 
 def _sniff(lines: list[str], default: str) -> str:
     """The delimiter, or for a single column the default. Comments and a title would mislead the sniffer."""
-    (rows, counts), sniffer = _sample(lines), csv.Sniffer()
+    rows, counts = _sample(list(dropwhile(lambda line: line.startswith("# "), lines)))
+    sniffer = csv.Sniffer()
     sniffer.preferred = sorted(counts, key=lambda mark: -counts[mark])
-    rows = [row for row in rows if not row.startswith("# ")]
     try:
         return sniffer.sniff("\n".join(rows[len(rows) // 3 :]), _DELIMITERS).delimiter
     except csv.Error:
         return default
 
 
-def _check_delimiter(delimiter: str, lines: list[str]) -> None:
-    """Refuse a sniffed delimiter if another is in as many of the lines."""
-    rows, counts = _sample(lines)
-    for mark, count in counts.items():
-        if mark != delimiter and count >= counts[delimiter] and 2 * count > len(rows):
-            raise ValueError(f"{mark!r} or {delimiter!r} may separate the cells: say which with --delimiter")
+def _check_delimiter(delimiter: str, lines: list[str], starts: list[int]) -> None:
+    """Refuse a sniffed delimiter if another is in as many of the lines, from one of ``starts`` on.
+
+    The last start is the header. Any before it is a title, which may be the true header if the delimiter is wrong: the
+    true one is then in that row and in the next.
+    """
+    for start in starts:
+        rows, counts = _sample(lines[start:])
+        for mark, count in counts.items():
+            fits_top = start == starts[-1] or all(mark in row for row in rows[:2])
+            if mark != delimiter and fits_top and count >= counts[delimiter] and 2 * count > len(rows):
+                raise ValueError(f"{mark!r} or {delimiter!r} may separate the cells: say which with --delimiter")

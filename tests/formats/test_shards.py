@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -51,6 +52,17 @@ def test_a_swapped_or_cut_shard_is_refused(tmp_path):
     for index in 1, 2:
         with pytest.raises(ValueError, match="not the shard that its manifest describes"):
             shards[index]
+
+
+def test_no_flipped_bit_changes_the_manifest_unnoticed(tmp_path):
+    manifest = write(TABLE, tmp_path).manifest()
+    content, rng = (tmp_path / MANIFEST).read_bytes(), np.random.default_rng(0)
+    for place in rng.choice(len(content), 300):
+        flipped = bytearray(content)
+        flipped[place] ^= 1 << rng.integers(8)
+        (tmp_path / MANIFEST).write_bytes(flipped)
+        with contextlib.suppress(ValueError):  # A digit beyond a float's precision changes nothing.
+            assert Shards.open(str(tmp_path)).manifest() == manifest
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -60,6 +60,10 @@ def test_decimal_commas_everywhere_are_not_delimiters(saved):
         ("id,codes\n1,12;15\n2,13;16\n", ["id", "codes"]),
         ("id,tags\n1,a|b|c\n\n2,d|e|f\n", ["id", "tags"]),
         ("# Tags; 2021\n# by Ann\nid\ttags\n1\ta;b\n2\tc;d\n", ["id", "tags"]),
+        ("# Tags\n# by Ann, 2021\nid;tags\n1;a,b\n2;c,d\n", ["id", "tags"]),
+        ("Sales, Q1\nx;y\n" + "3,5;3\n" * 40, ["x", "y"]),
+        ("# exported, v1\n# by me, today\nx;y\n" + "3,5;3\n" * 40, ["x", "y"]),
+        ("Title\n\nrank;price\n" + "# 1;0,5\n" * 40, ["rank", "price"]),
         ("name|n\nLee, Ann|1\nRoe, Jo|2\n", ["name", "n"]),
         ("who;says\n'Ann', 'Jo';x\n'Lee', 'Roe';y\n", ["who", "says"]),
     ],
@@ -73,7 +77,6 @@ def test_a_mark_in_every_row_is_not_always_the_delimiter(saved, content, names):
     [
         ("a, kg;b, m\n1,5;2,5\n", {"a, kg": [1.5], "b, m": [2.5]}),
         ("Survey, 2021\n\nprice, net;name\n1,5;Lee, Ann\n", {"price, net": [1.5], "name": ["Lee, Ann"]}),
-        ("# Tags\n# by Ann, 2021\nid;tags\n1;a,b\n2;c,d\n", {"id": [1, 2], "tags": ["a,b", "c,d"]}),
         ("a, kg;b\nx, y;z\n", {"a, kg": ["x, y"], "b": ["z"]}),
     ],
 )
@@ -81,6 +84,11 @@ def test_two_marks_in_as_many_rows_need_the_option(saved, content, columns):
     with pytest.raises(ValueError, match="may separate the cells: say which with --delimiter"):
         read_table(saved(content))
     assert read_table(saved(content), ReadOptions(delimiter=";")).to_pydict() == columns
+
+
+def test_the_extension_settles_a_doubt_between_tabs_and_commas(tmp_path):
+    (tmp_path / "t.tsv").write_text("name, first\tage\nLee, Ann\t41\n")
+    assert read_table(tmp_path / "t.tsv").to_pydict() == {"name, first": ["Lee, Ann"], "age": [41]}
 
 
 def test_a_short_row_that_misleads_the_sniffer_is_refused_and_the_option_finds_it(saved):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.base import Column, Notice
+from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.summary import ColumnSummary, FitSettings
 
 
@@ -43,6 +44,9 @@ class Empty(Column):
 
     def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
         return pa.nulls(cells.shape[1], self.type)
+
+    def best_guess(self, draws: Draws) -> pa.Array:
+        return draws.table[self.name].slice(0, len(draws.table) // draws.count)
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         if not lenient and arrays.present(array).any():

@@ -93,6 +93,11 @@ class QTD(Model):
             self.coarsening, denoiser, self.read_evidence.to(dtype), closing, alone, self.stop, self.choose_sampler
         )
 
+    @torch.no_grad()
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+        """`PreparedQTD.nll_bound` at the present weights."""
+        return self.prepare(compute_dtype(self.device, len(cells))).nll_bound(cells, draws, generator)
+
     def detail_weights(self) -> list[Tensor]:
         return [*self.denoiser.detail_weights(), *self.autoregressive.detail_weights()]
 

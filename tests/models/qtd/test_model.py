@@ -56,11 +56,7 @@ def test_the_bound_of_any_weights_is_above_the_nats_of_the_law_that_exact_draws(
     network, generator = model(device, scrambled=True), torch.Generator(device).manual_seed(1)
     cells = draw(network, "exact")
     drawn = Law(INDEPENDENT.frequencies(cells))
-    assert (
-        drawn.entropy
-        < network.prepare(compute_dtype(network.device, ROWS)).nll_bound(cells, 2, generator).mean()
-        < drawn.entropy + 2
-    )
+    assert drawn.entropy < network.nll_bound(cells, 2, generator).mean() < drawn.entropy + 2
 
 
 def test_calibration_brings_the_marginals_back(device):
