@@ -211,6 +211,7 @@ class Synthesizer:
     def prepared(self, rows: int) -> PreparedModel:
         """The model, ready for a batch of so many rows. It is prepared once for each precision."""
         if (dtype := compute_dtype(self.model.device, rows)) not in self._prepared:
+            _keep_freed_memory()
             with torch.no_grad():
                 self._prepared[dtype] = self.model.prepare(dtype)
         return self._prepared[dtype]
@@ -250,6 +251,14 @@ class Synthesizer:
 
     def _generators(self, request: AnyRequest) -> tuple[np.random.Generator, torch.Generator]:
         return generators(None if request.seed is None else [request.first_row, request.seed], self.model.device)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from giving a pass's memory back, to fault it in again for the next. That costs `fast` a seventh.
+
+    Its limit on free memory grows to twice the largest buffer of under 32 MiB that it has freed: see mallopt(3).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def _joined(tables: Iterable[pa.Table]) -> pa.Table:
