@@ -14,7 +14,7 @@ import qtd_ray
 SAMPLERS = ["exact", "fast"]
 DRAWN = 8000
 CLOSE = 0.1
-"""The total variation allowed under a condition. Sampling noise alone is 0.02, and a short fit adds up to 0.05."""
+"""The total variation allowed under a condition. Sampling noise alone is 0.02, and a short fit adds up to 0.07."""
 
 # The kind sets the colour and the level, and the level sets the flag: each column says something about every other.
 KINDS, COLOURS, LEVELS = ["a", "b", "c"], ["red", "green", "blue", None], np.arange(40)
@@ -74,7 +74,7 @@ def fit(table, device, steps, batch_size, rules=()):
 
 @pytest.fixture(scope="module")
 def model(device):
-    return fit(real(200_000, 0), device, 800, 4096)
+    return fit(real(200_000, 0), device, 1600, 4096)
 
 
 CONDITIONS = {
