@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,25 @@ class Request:
 
 
 @dataclass(frozen=True)
-class ImputeRequest:
+class _TableRequest:
+    """A request with one row of answer for each row of a table. ``first_row`` is as in a `Request`."""
+
+    table: pa.Table
+    first_row: int = field(default=0, kw_only=True)
+
+    @property
+    def rows(self) -> int:
+        """The rows of the answer."""
+        return len(self.table)
+
+    def split(self, size: int) -> Iterator[Self]:
+        """As `Request.split`."""
+        for start in _starts(self.rows, size):
+            yield replace(self, table=self.table.slice(start, size), first_row=self.first_row + start)
+
+
+@dataclass(frozen=True)
+class ImputeRequest(_TableRequest):
     """A table whose gaps are to be filled. `of` makes one from a user's arguments.
 
     Attributes:
@@ -77,13 +95,11 @@ class ImputeRequest:
         best_of: Each gap gets the commonest or the median of this many draws.
     """
 
-    table: pa.Table
     known: tuple[str, ...]
     fill: tuple[str, ...]
     best_of: int = 1
     seed: int | None = None
     config: SampleConfig = field(default_factory=SampleConfig)
-    first_row: int = 0
 
     def __post_init__(self) -> None:
         _check_count("best_of", self.best_of, 1)
@@ -109,16 +125,6 @@ class ImputeRequest:
             raise ValueError("best_of fills a table's gaps with one best guess, so it goes with one draw")
         return request
 
-    @property
-    def rows(self) -> int:
-        """The rows of the answer."""
-        return len(self.table)
-
-    def split(self, size: int) -> Iterator[ImputeRequest]:
-        """As `Request.split`."""
-        for start in _starts(self.rows, size):
-            yield replace(self, table=self.table.slice(start, size), first_row=self.first_row + start)
-
     def blocks(self, codec: TableCodec, size: int) -> Iterator[DrawBlock]:
         """The parts of `split`, ready to compute."""
         return (DrawBlock(part, codec.gaps(part.table.select(self.known), self.fill)) for part in self.split(size))
@@ -135,7 +141,7 @@ class ImputeRequest:
 
 
 @dataclass(frozen=True)
-class LikelihoodRequest:
+class LikelihoodRequest(_TableRequest):
     """A table whose rows are to be scored.
 
     Attributes:
@@ -143,10 +149,8 @@ class LikelihoodRequest:
         with_rows: Whether the answer has the table's own columns before the scores.
     """
 
-    table: pa.Table
     draws: int = 8
     seed: int | None = None
-    first_row: int = 0
     with_rows: bool = False
 
     def __post_init__(self) -> None:
@@ -155,16 +159,6 @@ class LikelihoodRequest:
         _check_count("seed", self.seed or 0, 0)
         if self.with_rows and (taken := {"nll_bound", "nll_error"} & set(self.table.column_names)):
             raise ValueError(f"the table already has a column {min(taken)!r}, which the scores need; rename it")
-
-    @property
-    def rows(self) -> int:
-        """The rows of the answer."""
-        return len(self.table)
-
-    def split(self, size: int) -> Iterator[LikelihoodRequest]:
-        """As `Request.split`."""
-        for start in _starts(self.rows, size):
-            yield replace(self, table=self.table.slice(start, size), first_row=self.first_row + start)
 
     def blocks(self, codec: TableCodec, size: int) -> Iterator[ScoreBlock]:
         """The parts of `split`, ready to compute."""

@@ -174,7 +174,8 @@ class Synthesizer:
             draws: Independent estimates to average. The error falls with the square root of their number.
             first_row: Where ``data`` stands in a larger table, as in a `Request`.
         """
-        return self._whole(LikelihoodRequest(read_table(data, like=self.codec.schema), draws, seed, first_row))
+        table = read_table(data, like=self.codec.schema)
+        return self._whole(LikelihoodRequest(table, draws, seed, first_row=first_row))
 
     def nll_bound(self, data: Any, *, draws: int = 8, seed: int | None = None) -> NDArray[np.float64]:
         """The first column of `likelihood`. The higher it is, the stranger the row."""

@@ -40,11 +40,6 @@ class ColumnBatch:
     weights: Weights = field(default_factory=dict)
     claimed: bool = False
 
-    def set_values(self, values: pa.Array) -> None:
-        self.values = values
-        for cached in ("numbers", "valid"):
-            vars(self).pop(cached, None)
-
     @cached_property
     def valid(self) -> Mask:
         """Which values are not null."""
