@@ -66,10 +66,28 @@ class Field:
 
 
 @dataclass(frozen=True, eq=False)
+class Exclusion:
+    """Cells of two or more fields that no row has together, or hardly any.
+
+    Attributes:
+        cells: For each of those fields, (K,) which of its cells. A row breaks the exclusion if it has one of each.
+        lift: The training rows that break it, over those that would if the fields were independent. At 0, none may.
+    """
+
+    cells: Mapping[int, NDArray[np.bool_]]
+    lift: float = 0.0
+
+    def broken_by(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which rows of (B, F) ``cells`` break it."""
+        return np.logical_and.reduce([among[cells[:, j]] for j, among in self.cells.items()])
+
+
+@dataclass(frozen=True, eq=False)
 class BitLayout:
-    """The fields of a row, whose codes stand side by side."""
+    """The fields of a row, whose codes stand side by side, and the cells that do not occur together."""
 
     fields: tuple[Field, ...]
+    exclusions: tuple[Exclusion, ...] = ()
 
     @cached_property
     def spans(self) -> tuple[slice, ...]:

@@ -24,6 +24,8 @@ class CodecConfig:
         half_width: The paper's L: the uniform grid covers [−L, L]. By default it covers the column's range.
         gray: Whether neighbouring cells differ in one bit. If not, codes are the paper's plain binary.
         ties: Whether to look for columns that often repeat another column's value exactly.
+        discover: Whether to look for rules that the table obeys.
+        ignore: The rules not to adopt if they are found, as `inspect` lists them; or columns to find none about.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -34,12 +36,15 @@ class CodecConfig:
     half_width: float | None = None
     gray: bool = True
     ties: bool = True
+    discover: bool = True
+    ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
             raise ValueError(f"columns must give each name its kind, like {{'zip': 'category'}}, not {self.columns!r}")
         object.__setattr__(self, "columns", dict(self.columns))
-        object.__setattr__(self, "rules", (self.rules,) if isinstance(self.rules, str) else tuple(self.rules))
+        for name, texts in ("rules", self.rules), ("ignore", self.ignore):
+            object.__setattr__(self, name, (texts,) if isinstance(texts, str) else tuple(texts))
         for name, kind in self.columns.items():
             kind_named(kind, name)
         if not isinstance(self.min_count, int) or self.min_count < 1:

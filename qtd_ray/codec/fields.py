@@ -42,7 +42,10 @@ class FieldMap:
         replaced = {self.columns[name] for rule in rules for name in rule.replaced}
         drawn = [j for owner in owners if owner not in replaced for j in range(self.count)[self.spans[owner]]]
         self.modelled = np.array([j for j in drawn if fields[j].size > 1] or drawn[:1])
-        self.layout = BitLayout(tuple(replace(fields[j], gray=gray) for j in self.modelled))
+        place = {j: i for i, j in enumerate(self.modelled.tolist())}
+        first_field = {each.name: place[j] for each in columns if (j := self.spans[each].start) in place}
+        exclusions = tuple(each for rule in rules for each in rule.exclusions(self.columns, first_field))
+        self.layout = BitLayout(tuple(replace(fields[j], gray=gray) for j in self.modelled), exclusions)
 
     def column(self, name: str) -> Column:
         """The column that a user named."""

@@ -21,17 +21,17 @@ _MOST_NAMED = 6
 def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, ...], tuple[Rule, ...], tuple[str, ...]]:
     """The columns in the order of the schema, the rules in the order of `RULES`, and the notices."""
     settings, specs = _settings(table, config), {spec: table.rules[spec] for spec in rule_specs(config)}
-    context = FitContext(table.columns, settings)
+    context = FitContext(table.columns, settings, table.sample, config.ignore)
     fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
     context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
-    columns, rules = tuple(context.columns.values()), []
-    notices = list(_column_notices(columns, table, settings))
+    rules, notices = [], list(_column_notices(context.columns.values(), table, settings))
     for spec, measured in specs.items():
         for rule in spec.fit(measured, context):
             rules.append(rule)
             context.claimed.update(rule.claimed)
+            context.replaced.update(rule.replaced)
             notices += rule.notices(measured, settings)
-    return columns, tuple(rules), tuple(notices)
+    return tuple(context.columns.values()), tuple(rules), tuple(notices)
 
 
 def _settings(table: TableSummary, config: CodecConfig) -> FitSettings:

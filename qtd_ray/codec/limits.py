@@ -32,6 +32,15 @@ def default_bits(rows: int, columns: int) -> int:
     return max(3, bits - (columns > 64) - (columns > 256))
 
 
+def sampled_rows(columns: int) -> int:
+    """In how many rows rules are searched for.
+
+    >>> [sampled_rows(columns) for columns in (15, 100, 1000)]
+    [32768, 20971, 4096]
+    """
+    return min(1 << 15, max(1 << 12, (1 << 21) // max(columns, 1)))
+
+
 def most_distinct(columns: int) -> int:
     """How many distinct values of one column the statistics count exactly."""
     return 1 << min(16, max(12, 22 - int(log2(max(columns, 1)))))

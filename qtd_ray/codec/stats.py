@@ -13,12 +13,13 @@ import pyarrow as pa
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
-from qtd_ray.codec.limits import check_width, most_distinct
+from qtd_ray.codec.limits import check_width, most_distinct, sampled_rows
 from qtd_ray.codec.messages import no_such_column
 from qtd_ray.codec.numbers.counts import ValueCounts
 from qtd_ray.codec.numbers.sketch import QuantileSketch
 from qtd_ray.codec.rules.base import RuleSpec
 from qtd_ray.codec.rules.kinds import rule_specs
+from qtd_ray.codec.sample import RowSample
 from qtd_ray.codec.summary import ColumnSummary, Statistic
 
 _NO_NUMBERS = QuantileSketch.of(np.zeros(0, np.int64), 1).summary()
@@ -73,6 +74,7 @@ class TableSummary:
     rows: int
     columns: Mapping[str, ColumnSummary]
     rules: Mapping[RuleSpec, Any]
+    sample: Mapping[str, pa.Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +88,14 @@ class TableStats:
         rows: How many rows were seen.
         columns: The statistics of each column, by name.
         rules: Those of each declared rule, and of each search for rules.
+        sample: Some of the rows.
     """
 
     schema: pa.Schema
     rows: int
     columns: Mapping[str, ColumnStats]
     rules: Mapping[RuleSpec, Statistic]
+    sample: RowSample
 
     @classmethod
     def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
@@ -107,7 +111,8 @@ class TableStats:
         for name, column in zip(schema.names, table.columns, strict=True):
             plain[name] = arrays.plain(column, name, arrays.plain_type(column.type))
             columns[name] = ColumnStats.of(name, column, plain[name], cap)
-        return cls(schema, table.num_rows, columns, {spec: spec.measure(plain, cap) for spec in specs})
+        sample = RowSample.of(plain, table.num_rows, sampled_rows(len(schema)))
+        return cls(schema, table.num_rows, columns, {spec: spec.measure(plain, cap) for spec in specs}, sample)
 
     def merge(self, other: TableStats) -> TableStats:
         """The statistics of both pieces together."""
@@ -119,11 +124,12 @@ class TableStats:
         schema = pa.schema([ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs])
         columns = {name: stats.merge(other.columns[name]) for name, stats in self.columns.items()}
         rules = {spec: stats.merge(other.rules[spec]) for spec, stats in self.rules.items()}
-        return TableStats(schema, self.rows + other.rows, columns, rules)
+        return TableStats(schema, self.rows + other.rows, columns, rules, self.sample.merge(other.sample))
 
     def summary(self) -> TableSummary:
         columns = {each.name: self.columns[each.name].summary(each, self.rows) for each in self.schema}
-        return TableSummary(self.schema, self.rows, columns, {spec: own.summary() for spec, own in self.rules.items()})
+        rules = {spec: own.summary() for spec, own in self.rules.items()}
+        return TableSummary(self.schema, self.rows, columns, rules, self.sample.summary())
 
 
 def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:

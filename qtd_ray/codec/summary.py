@@ -30,6 +30,16 @@ class Statistic(Protocol):
         """What fitting reads."""
 
 
+class NoStatistic:
+    """For what needs nothing measured."""
+
+    def merge(self, other: Self) -> Self:
+        return self
+
+    def summary(self) -> None:
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
     """One column of the training table. It still includes the rare values, which fitting withholds.

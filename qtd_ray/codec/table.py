@@ -20,7 +20,7 @@ from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.fields import FieldMap
 from qtd_ray.codec.fitting import fit_table
 from qtd_ray.codec.limits import MOST_BITS
-from qtd_ray.codec.rules.base import Rule
+from qtd_ray.codec.rules.base import Rule, RuleDescription
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 from qtd_ray.codec.stats import TableStats, TableSummary
 
@@ -227,6 +227,10 @@ class TableCodec:
         """Each column. The bits of a rule count towards one of its columns, so that all add up."""
         bits = self._fields.bits_by_column()
         return [each.describe(dtype, bits[each.name]) for each, dtype in zip(self.columns, self._types, strict=True)]
+
+    def describe_rules(self) -> list[RuleDescription]:
+        """Each rule, declared or found."""
+        return [each for rule in self.rules for each in rule.describe()]
 
     def best_guess(self, draws: Sequence[pa.Table], filled: Collection[str]) -> pa.Table:
         """One table from ``draws``, which are completions of one table and differ only in the columns ``filled``."""

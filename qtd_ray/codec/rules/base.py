@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from qtd_ray.bits import Cells, Field
+from qtd_ray.bits import Cells, Exclusion, Field
 from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.base import Column, Weights
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.batch import Batch
-from qtd_ray.codec.summary import ColumnSummary, FitSettings, Statistic
+from qtd_ray.codec.summary import ColumnSummary, FitSettings, NoStatistic, Statistic
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
@@ -36,14 +36,39 @@ class FitContext:
 
     Attributes:
         summaries: The summary of each column.
+        sample: The table's rows, or a `RowSample` of a large one. They include the values that are withheld.
+        ignored: What the user has switched off: rules as `Rule.describe` writes them, and whole columns.
         columns: The fitted columns, once every `RuleSpec.fit_columns` has been called.
         claimed: The columns that the rules fitted so far have claimed.
+        replaced: Those that they have replaced.
     """
 
     summaries: Mapping[str, ColumnSummary]
     settings: FitSettings
-    columns: Columns = field(default_factory=dict)
+    sample: Mapping[str, pa.Array]
+    ignored: Collection[str] = ()
+    columns: dict[str, Column] = field(default_factory=dict)
     claimed: set[str] = field(default_factory=set)
+    replaced: set[str] = field(default_factory=set)
+
+    def wanted(self, text: str, names: Iterable[str]) -> bool:
+        """Whether a search may adopt the rule that is written ``text``, about these columns."""
+        return not any(each in self.ignored for each in (text, *names))
+
+
+@dataclass(frozen=True)
+class RuleDescription:
+    """A rule, for a user to read.
+
+    Attributes:
+        text: The rule as it would be declared.
+        declared: Whether it was, rather than found in the data.
+        exceptions: The share of the rows that are drawn to break it, as training rows did.
+    """
+
+    text: str
+    declared: bool
+    exceptions: float = 0.0
 
 
 class RuleSpec(ABC):
@@ -64,9 +89,9 @@ class RuleSpec(ABC):
         """Raise ValueError if the columns' types, or the ``kinds`` that the user declared, do not suit the rule."""
         return
 
-    @abstractmethod
     def measure(self, table: Mapping[str, pa.Array], cap: int) -> Statistic:
         """The statistic of one piece of the table, with about ``cap`` distinct values at most."""
+        return NoStatistic()
 
     def fit_columns(self, measured: Any, context: FitContext) -> Iterable[Column]:
         """The columns that must be encoded otherwise than they would be alone."""
@@ -109,6 +134,10 @@ class Rule(ABC):
         """What the user should be told of how the rule was fitted. A notice gives counts, and never a value."""
         return iter(())
 
+    def describe(self) -> Iterator[RuleDescription]:
+        """Each of its clauses."""
+        return iter(())
+
     @property
     def claimed(self) -> tuple[str, ...]:
         """The columns that no other rule may change, since that could break this one."""
@@ -124,6 +153,10 @@ class Rule(ABC):
     @property
     def replaced(self) -> tuple[str, ...]:
         """The columns whose fields the model does not draw, because `replaced_cells` gives them."""
+        return ()
+
+    def exclusions(self, columns: Columns, first_field: Mapping[str, int]) -> Iterable[Exclusion]:
+        """The cells that the model must not draw together. ``first_field`` numbers each column that it draws."""
         return ()
 
     def encode(self, batch: Batch) -> Cells:
