@@ -13,8 +13,9 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from qtd_ray.bits import Evidence
+from qtd_ray.bits import Cells, Evidence
 from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.rejection import complying
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats import model as model_file
 from qtd_ray.io import ReadOptions, open_source, read_table, storage
@@ -221,18 +222,23 @@ class Synthesizer:
         return _joined(self.stream(request))
 
     def _draw(self, blocks: Sequence[DrawBlock]) -> list[pa.Table]:
-        """One pass of the sampler, with the seed and settings of the first block."""
+        """One pass of the sampler, with the first block's seed and settings; more if a derived column is given."""
         first = blocks[0].request
         rng, generator = self._generators(first)
-        evidence = Evidence.concatenate([block.conditions.evidence for block in blocks])
-        cells = evidence.cells
-        if len(evidence):
-            cells = self.prepared(len(evidence)).sample(evidence, first.config, generator).cells.int().cpu().numpy()
-        parts = np.split(cells, np.cumsum([block.request.rows for block in blocks])[:-1])
-        return [
-            block.request.answer(self.codec.decode(part, rng, block.request.first_row, block.conditions))
-            for part, block in zip(parts, blocks, strict=True)
-        ]
+
+        def draw(evidence: Evidence) -> Cells:
+            if not len(evidence):
+                return evidence.cells
+            return self.prepared(len(evidence)).sample(evidence, first.config, generator).cells.int().cpu().numpy()
+
+        cells, answers = draw(Evidence.concatenate([block.conditions.evidence for block in blocks])), []
+        for part, block in zip(
+            np.split(cells, np.cumsum([each.request.rows for each in blocks])[:-1]), blocks, strict=True
+        ):
+            request = block.request
+            part = complying(self.codec, block.conditions, part, draw, rng, alike=request.table is None)
+            answers.append(request.answer(self.codec.decode(part, rng, request.first_row, block.conditions)))
+        return answers
 
     def _best_guess(self, request: ImputeRequest, block: DrawBlock) -> pa.Table:
         """The block is drawn ``best_of`` times, in passes of up to `block_rows` rows that each have their own seed."""

@@ -36,6 +36,14 @@ class Draws:
         draw = arrays.to_numbers(values).reshape(self.count, rows).argsort(0, kind="stable")[(self.count - 1) // 2]
         return draw * rows + np.arange(rows)
 
+    def medoid(self, names: Sequence[str]) -> NDArray[np.intp]:
+        """The position in `table` of each row's draw that is nearest in rank to the medians of these columns."""
+        rows, distance = len(self.table) // self.count, 0
+        for values in map(self.plain, names):
+            draws = arrays.to_numbers(values).reshape(self.count, rows)
+            distance += np.array([np.abs((draws < each).sum(0) - (draws > each).sum(0)) for each in draws])
+        return np.argmin(distance, axis=0) * rows + np.arange(rows)
+
     def mode(self, names: Sequence[str]) -> NDArray[np.intp]:
         """The position in `table` of each row's most frequent combination of these columns; of equals, the first."""
         rows = len(self.table) // self.count

@@ -11,6 +11,7 @@ from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.limits import check_width, default_bits
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.rules.base import FitContext, Rule
+from qtd_ray.codec.rules.formula import Formulas
 from qtd_ray.codec.rules.kinds import rule_specs
 from qtd_ray.codec.stats import TableSummary
 from qtd_ray.codec.summary import FitSettings
@@ -19,8 +20,9 @@ _MOST_NAMED = 6
 
 
 def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, ...], tuple[Rule, ...], tuple[str, ...]]:
-    """The columns in the order of the schema, the rules in the order of `RULES`, and the notices."""
-    settings, specs = _settings(table, config), {spec: table.rules[spec] for spec in rule_specs(config)}
+    """The columns in the order of the schema, the rules in the order in which they apply, and the notices."""
+    settings = _settings(table, config)
+    specs = {spec: table.rules[spec] for spec in sorted(rule_specs(config), key=lambda spec: not spec.names)}
     context = FitContext(table.columns, settings, table.sample, config.ignore)
     fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
     context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
@@ -31,6 +33,7 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
             context.claimed.update(rule.claimed)
             context.replaced.update(rule.replaced)
             notices += rule.notices(measured, settings)
+    rules.sort(key=lambda rule: isinstance(rule, Formulas))  # After all that may move their operands.
     return tuple(context.columns.values()), tuple(rules), tuple(notices)
 
 

@@ -26,7 +26,7 @@ RULE_KEYS = {
     "order": {"comparisons", "steps", "coarseness"},
     "tie": {"target", "sources", "counts"},
 }
-SETTINGS = {"rules": ("start < end", "seen(city, state)"), "bits": 3}
+SETTINGS = {"rules": ("start < end", "seen(city, state)"), "bits": 3, "discover": False}
 
 
 @pytest.fixture(scope="module")

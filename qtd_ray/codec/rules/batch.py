@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells
 from qtd_ray.codec import arrays
@@ -16,6 +17,9 @@ from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Decoder, Weights
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.columns.value_set import ValueSet
+from qtd_ray.codec.rules.comparison import Comparison
+
+Rows = NDArray[np.intp]
 
 
 @dataclass(eq=False)
@@ -27,9 +31,12 @@ class ColumnBatch:
         cells: (f, B) its cells, which may be `FREE` except when decoding.
         values: (B,) its values. Those that are not known are null until they are drawn.
         known: Which values are in the table or the conditions, or were copied from one that is. These must stay.
-        allowed: The part of the column that a range or a set leaves to the other rows, if there is one.
+        allowed: The part of the column that a range or a set leaves to the other rows, if there is one. It is the
+            column itself if they need only not be null.
         weights: The evidence for the other rows, while conditions are compiled.
         claimed: Whether some rule has claimed the column, while decoding.
+        replaced: Whether some rule gives its cells, while decoding.
+        orders: The comparisons of it that have been applied, which a later rule must not break.
     """
 
     column: Column
@@ -39,6 +46,29 @@ class ColumnBatch:
     allowed: Decoder | None = None
     weights: Weights = field(default_factory=dict)
     claimed: bool = False
+    replaced: bool = False
+    orders: tuple[Comparison, ...] = ()
+
+    def take(self, rows: Rows) -> ColumnBatch:
+        """These rows, without their evidence."""
+        values = arrays.take(self.values, rows)
+        return replace(self, cells=self.cells[:, rows], values=values, known=self.known[rows], weights={})
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether the column has a range or a set."""
+        return self.allowed is not None and self.allowed is not self.column
+
+    @property
+    def admits_null(self) -> bool:
+        """Whether a value that is not known may be null."""
+        if isinstance(self.allowed, ValueSet):
+            return self.allowed.options.null_count > 0
+        return self.allowed is None and self.column.nullable
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> pa.Array:
+        """A value in each of the (f, n) cells, within the condition."""
+        return (self.allowed or self.column).decode(cells, rng)
 
     @cached_property
     def valid(self) -> Mask:
@@ -60,6 +90,16 @@ class ColumnBatch:
         """Replace the values that are not null."""
         self.numbers = numbers
         self.values = arrays.from_numbers(numbers, self.column.type, self.valid if self.values.null_count else None)
+
+    def write(self, rows: Mask, numbers: Numbers, valid: Mask) -> None:
+        """Replace the values of some rows, and whether they are null."""
+        self.numbers, self.valid = np.where(rows, numbers, self.numbers), np.where(rows, valid, self.valid)
+        self.values = arrays.from_numbers(self.numbers, self.column.type, None if self.valid.all() else self.valid)
+
+    def any_cells(self, count: int, rng: np.random.Generator) -> Cells:
+        """(f, count) cells from the column's own distribution, but for null."""
+        priors = (each.prior[: each.ordered or 1] for each in self.column.fields)
+        return np.array([rng.choice(len(prior), count, p=prior / prior.sum()) for prior in priors], np.int32)
 
     @cached_property
     def options(self) -> Numbers | None:

@@ -22,8 +22,9 @@ from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.numbers.counts import Counts, Frequencies, ValueCounts, count
 from qtd_ray.codec.records import Record, read_array
-from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleSpec, connected, split_names
+from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected, split_names
 from qtd_ray.codec.rules.batch import Batch
+from qtd_ray.codec.rules.expression import quoted
 from qtd_ray.codec.summary import FitSettings
 
 if TYPE_CHECKING:
@@ -130,6 +131,9 @@ class Combination(Rule):
         if self.withheld:
             rare = f"a combination in fewer than {settings.min_count} rows"
             yield f"{self}: {rare} counts as the most similar one ({in_rows(self.withheld)})."
+
+    def describe(self) -> Iterator[RuleDescription]:
+        yield RuleDescription(f"seen({', '.join(map(quoted, self.names))})", declared=True)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

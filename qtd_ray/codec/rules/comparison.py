@@ -12,6 +12,7 @@ import pyarrow as pa
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.numbers.digits import UNROUNDED, roundness, scale_for
+from qtd_ray.codec.rules.expression import quoted
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Comparison:
 
     def __str__(self) -> str:
         return f"{self.low} {'<' if self.strict else '<='} {self.high}"
+
+    @property
+    def declaration(self) -> str:
+        """The text that declares it."""
+        return f"{quoted(self.low)} {'<' if self.strict else '<='} {quoted(self.high)}"
+
+    def fails(self, low: Numbers, high: Numbers) -> Mask:
+        """Which of these pairs of values break it. NaN does not."""
+        return low >= high if self.strict else low > high
 
     def evaluate(self, table: Mapping[str, pa.Array], dtype: pa.DataType) -> tuple[Numbers, Mask, Mask]:
         """Each row's gap high − low in ``dtype``, whether the comparison holds, and whether it fails.

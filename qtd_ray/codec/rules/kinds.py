@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from qtd_ray.codec.rules.base import Rule, RuleSpec
 from qtd_ray.codec.rules.combination import Combination
+from qtd_ray.codec.rules.formula import Formulas
 from qtd_ray.codec.rules.order import Order
 from qtd_ray.codec.rules.tie import Tie
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
 
-RULES: tuple[type[Rule], ...] = (Combination, Order, Tie)
-"""Rules are parsed, fitted, drawn and applied in this order."""
+RULES: tuple[type[Rule], ...] = (Combination, Formulas, Order, Tie)
+"""Rules are parsed, fitted and applied in this order. But declared ones come first, and formulas are applied last."""
 
 
 def parse_rule(text: str) -> tuple[type[Rule], Sequence[Any]]:

@@ -2,6 +2,9 @@
 
 Both columns of a comparison keep their fields, so that either can have a condition, and the gap b − a becomes one more
 field. The model thus learns that a trip takes minutes, although a cell of its start spans days.
+
+An order that was found has a gap only where it needs one. It keeps the model to the cells that can obey it, and
+decoding then mends just the rows that break it.
 """
 
 from __future__ import annotations
@@ -10,12 +13,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
-from qtd_ray.bits import FREE, Cells, Field
+from qtd_ray.bits import FREE, Cells, Exclusion, Field
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column
@@ -27,14 +30,23 @@ from qtd_ray.codec.numbers.cells import retained
 from qtd_ray.codec.numbers.digits import Step, shared_step
 from qtd_ray.codec.numbers.sketch import Distribution, QuantileSketch
 from qtd_ray.codec.records import Record, read_array
-from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleSpec, connected, split_names
+from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected, split_names
 from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.comparison import Comparison, ascending, common_type, convert
+from qtd_ray.codec.rules.order_search import Finding, find_orders, is_finer_than_cells
 from qtd_ray.codec.rules.order_solver import OrderSolver
+from qtd_ray.codec.rules.quantity import cell_ends
 from qtd_ray.codec.summary import FitSettings
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
+
+_MOST_GAPS = 8
+"""Of the orders that are found. Each is a field, and has every row decoded by rejection."""
+_MOST_STEPS = 256
+"""The exclusions of all the orders that are found."""
+_LEAST_EXCEPTIONS = 0.002
+"""A smaller share of exceptions is not worth a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +103,10 @@ class OrderSpec(RuleSpec):
         return (fit_column(context.summaries[name], context.settings, guess=False) for name in self.names)
 
     def fit(self, measured: GapSummary, context: FitContext) -> Iterator[Order]:
+        yield self.order(measured.gaps, context.summaries[self.names[0]].rows, context)
+
+    def order(self, gaps: Sequence[Distribution | None], rows: int, context: FitContext) -> Order:
+        """The rule, from the gaps that each comparison has in so many rows."""
         columns, settings = context.columns, replace(context.settings, grid="quantile", half_width=None)
         dtype, values = common_type({name: columns[name].type for name in self.names}), []
         for name in self.names:
@@ -98,10 +114,50 @@ class OrderSpec(RuleSpec):
             if not isinstance(column, OrderedColumn) or column.wraps:
                 raise ValueError(f"column {name!r} has too few values, or too large ones, for a rule; leave it out")
             values.append(convert(points[retained(points, settings.min_count)].values, column.type, dtype))
-        rows, measures = context.summaries[self.names[0]].rows, zip(self.comparisons, measured.gaps, strict=True)
-        gaps = tuple(Number.of(str(each), _gap_type(dtype), numbers, rows, settings) for each, numbers in measures)
+        measures = zip(self.comparisons, gaps, strict=True)
+        fitted = tuple(
+            Number.of(str(each), _gap_type(dtype), own, rows, settings) if own else None for each, own in measures
+        )
         coarseness = np.argsort(np.argsort([-len(each) for each in values], kind="stable"))
-        yield Order(self.names, self.comparisons, dtype, gaps, tuple(map(shared_step, values)), coarseness)
+        return Order(self.names, self.comparisons, dtype, fitted, tuple(map(shared_step, values)), coarseness)
+
+
+@dataclass(frozen=True)
+class OrderSearch(RuleSpec):
+    """Looks for orders. One has a gap if that is finer than the cells, or to keep its exceptions as negative gaps."""
+
+    def fit(self, measured: None, context: FitContext) -> Iterator[Order]:
+        found = {each.comparison: each for each in find_orders(context)}
+        rows, least = len(next(iter(context.sample.values()), ())), 2 * context.settings.min_count
+        signed = {each for each in found if found[each].broken >= max(_LEAST_EXCEPTIONS, least / rows)}
+        gapped = [each for each in found if each in signed or is_finer_than_cells(each, context)][:_MOST_GAPS]
+        for names in connected((each.low, each.high) for each in found):
+            spec = OrderSpec(tuple(each for each in found if each.low in names))
+            dtype, gaps, habits = common_type({name: context.columns[name].type for name in names}), [], []
+            for each in spec.comparisons:
+                distances, holds, fails = each.evaluate(context.sample, dtype)
+                kept = distances[holds | (fails & (each in signed))]
+                gaps.append(QuantileSketch.of(kept, 1 << 16).summary() if each in gapped else None)
+                habits.append(Habit.of(found[each], each in signed and each in gapped, _MOST_STEPS // len(found)))
+            yield replace(spec.order(gaps, rows, context), habits=tuple(habits))
+
+
+class Habit(NamedTuple):
+    """How the table keeps a comparison that was found.
+
+    Attributes:
+        exceptions: The share of the rows that are drawn to break it.
+        lift: That of its exclusions.
+        steps: The most exclusions that it may have.
+    """
+
+    exceptions: float
+    lift: float
+    steps: int
+
+    @classmethod
+    def of(cls, finding: Finding, signed: bool, steps: int) -> Habit:
+        return cls(float(finding.broken * signed), float(finding.broken / finding.chance), steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +171,7 @@ class Order(Rule):
         gaps: For each comparison, its gap, which is null unless it holds; None if it holds in hardly any row.
         steps: For each column, the `shared_step` of its values.
         coarseness: For each column, its rank by how few distinct values it has.
+        habits: For each comparison, if they were found rather than declared.
     """
 
     kind = "order"
@@ -127,6 +184,7 @@ class Order(Rule):
     gaps: tuple[Number | None, ...]
     steps: tuple[Step | None, ...]
     coarseness: Numbers
+    habits: tuple[Habit, ...] = ()
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.comparisons))
@@ -140,15 +198,41 @@ class Order(Rule):
         ] or None
 
     @classmethod
-    def specs(cls, clauses: Sequence[Comparison], config: CodecConfig) -> Iterator[OrderSpec]:
+    def specs(cls, clauses: Sequence[Comparison], config: CodecConfig) -> Iterator[RuleSpec]:
         distinct = dict.fromkeys(clauses)
         for names in connected((each.low, each.high) for each in distinct):
             yield OrderSpec(tuple(each for each in distinct if each.low in names))
+        if config.discover and config.grid == "quantile":
+            yield OrderSearch()
 
-    def notices(self, measured: GapSummary, settings: FitSettings) -> Iterator[str]:
-        for comparison, rows in zip(self.comparisons, measured.failures.tolist(), strict=True):
+    def notices(self, measured: GapSummary | None, settings: FitSettings) -> Iterator[str]:
+        for comparison, rows in zip(self.comparisons, measured.failures.tolist() if measured else (), strict=False):
             if rows:
                 yield f"The rule {comparison} is broken by {in_rows(rows)} of the training table."
+
+    def describe(self) -> Iterator[RuleDescription]:
+        for each, exceptions in zip(self.comparisons, self._exceptions, strict=True):
+            yield RuleDescription(each.declaration, not self.habits, exceptions)
+
+    @property
+    def _exceptions(self) -> list[float]:
+        return [habit.exceptions for habit in self.habits] or [0.0] * len(self.comparisons)
+
+    @property
+    def claimed(self) -> tuple[str, ...]:
+        gapped = (each for each, gap in zip(self.comparisons, self.gaps, strict=True) if gap)
+        return ascending(list(gapped)) if self.habits else self.names
+
+    def exclusions(self, columns: Columns, first_field: Mapping[str, int]) -> Iterator[Exclusion]:
+        """A staircase under each comparison: the cells of the low column from one up, with those that lie below it."""
+        for each, habit in zip(self.comparisons, self.habits, strict=False):
+            low, high = (cast(OrderedColumn, columns[name]) for name in (each.low, each.high))
+            below = each.fails(cell_ends(low)[0][:, None], cell_ends(high)[1]).sum(1)
+            corners = np.flatnonzero(np.diff(below, prepend=0) > 0)
+            for cell in corners[:: 1 + (len(corners) - 1) // habit.steps or 1]:
+                ours, theirs = (np.arange(column.fields[0].size) for column in (low, high))
+                cells = (ours >= cell) & (ours < len(below)), theirs < below[cell]
+                yield Exclusion({first_field[each.low]: cells[0], first_field[each.high]: cells[1]}, habit.lift)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
@@ -156,22 +240,39 @@ class Order(Rule):
 
     def encode(self, batch: Batch) -> Cells:
         cells = np.zeros((len(self.gaps), len(batch[self.names[0]].known)), np.int32)
-        for own, comparison, gap in zip(cells, self.comparisons, self.gaps, strict=True):
+        for own, comparison, gap, signed in zip(cells, self.comparisons, self.gaps, self._exceptions, strict=True):
             if gap:
-                own[:] = gap.cells_of(*self._evaluate(comparison, batch)[:2])
+                distances, holds, fails = self._evaluate(comparison, batch)
+                own[:] = gap.cells_of(distances, holds | fails if signed else holds)
             own[~(batch[comparison.low].known & batch[comparison.high].known)] = FREE
         return cells
 
     def broken(self, batch: Batch, own: Cells) -> Mask:
-        return np.any([self._evaluate(each, batch)[2] for each in self.comparisons], axis=0)
+        pairs = zip(self.comparisons, self._exceptions, strict=True)
+        return np.any([self._evaluate(each, batch)[2] & (not exceptions) for each, exceptions in pairs], axis=0)
 
     def contradicted(self, batch: Batch, in_range: bool) -> Mask:
+        if self.habits:  # One that was found yields to conditions.
+            return super().contradicted(batch, in_range)
         return OrderSolver(self, batch, drawn=False).infeasible(in_range)
 
     def adjust(self, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
-        for name, numbers in zip(self.names, OrderSolver(self, batch, drawn=True).solve(own, rng), strict=True):
+        solver = OrderSolver(self, batch, drawn=True)
+        solved = solver.mend(own, self._waived(own), rng) if self.habits else solver.solve(own, rng)
+        for name, numbers in zip(self.names, solved, strict=True):
             side = batch[name]
             side.set_numbers(np.where(side.known, side.numbers, convert(numbers, self.type, side.column.type)))
+            side.orders += tuple(each for each in self.comparisons if name in (each.low, each.high))
+
+    def _waived(self, own: Cells) -> Mask:
+        """(k, B) where the gap's cell holds exceptions."""
+        waived = np.zeros(own.shape, bool)
+        for i, (comparison, gap, exceptions) in enumerate(
+            zip(self.comparisons, self.gaps, self._exceptions, strict=True)
+        ):
+            if gap and exceptions:
+                waived[i] = np.append(comparison.fails(np.zeros(1), cell_ends(gap)[0]), False)[own[i]]
+        return waived
 
     def _evaluate(self, comparison: Comparison, batch: Batch) -> tuple[Numbers, Mask, Mask]:
         return comparison.evaluate({name: batch[name].values for name in self.names}, self.type)
@@ -182,7 +283,8 @@ class Order(Rule):
             for each, gap in zip(self.comparisons, self.gaps, strict=True)
         ]
         steps = [step and list(step) for step in self.steps]
-        return {"comparisons": comparisons, "steps": steps, "coarseness": self.coarseness.tolist()}
+        habits = {"habits": [list(habit) for habit in self.habits]} if self.habits else {}
+        return {"comparisons": comparisons, "steps": steps, "coarseness": self.coarseness.tolist()} | habits
 
     @classmethod
     def from_record(cls, record: Record, columns: Columns) -> Order:
@@ -195,4 +297,6 @@ class Order(Rule):
         )
         stored = zip(names, record["steps"], strict=True)
         steps = tuple(step and tuple(read_array(step, np.int64, 3).tolist()) for _, step in stored)
-        return cls(names, comparisons, dtype, gaps, steps, read_array(record["coarseness"], np.int64, len(names)))
+        coarseness = read_array(record["coarseness"], np.int64, len(names))
+        habits = tuple(Habit(float(share), float(lift), int(most)) for share, lift, most in record.get("habits", ()))
+        return cls(names, comparisons, dtype, gaps, steps, coarseness, habits)

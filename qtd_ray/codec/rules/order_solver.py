@@ -23,16 +23,15 @@ from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.numbers.cells import just_above, just_below
 from qtd_ray.codec.numbers.digits import Step
 from qtd_ray.codec.numbers.mixture import Progressions
-from qtd_ray.codec.rules.batch import Batch, ColumnBatch
+from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
 from qtd_ray.codec.rules.comparison import convert, difference
 
 if TYPE_CHECKING:
     from qtd_ray.codec.rules.order import Order
 
-Rows = NDArray[np.intp]
-
 # Where a proposal comes from, and whether it must agree with the cells that it was not drawn from.
 _PROPOSALS = [("own", True), ("gap", True)] * 4 + [("gap", False)] * 3 + [("own", False)] * 3 + [("any", False)] * 8
+_REDRAWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +77,10 @@ class OrderSolver:
 
     Args:
         drawn: Whether the unknown values have been drawn. If not, none of them is taken to be null.
+
+    Attributes:
+        assigned: (n, B) which values stay as they are.
+        applies: (k, B) in which rows each comparison must hold.
     """
 
     def __init__(self, order: Order, batch: Batch, drawn: bool) -> None:
@@ -86,6 +89,7 @@ class OrderSolver:
         self.valid = np.array([each.valid if drawn else each.valid | ~each.known for each in self.columns])
         self.assigned = np.array([each.known for each in self.columns]) | ~self.valid
         self.edges = [(index(each.low), index(each.high), each.strict) for each in order.comparisons]
+        self.applies = np.array([self.valid[a] & self.valid[b] for a, b, _ in self.edges])
         self.in_range, self.unbounded = zip(*map(self._domains, self.columns, order.steps), strict=True)
 
     def solve(self, gap_cells: Cells, rng: np.random.Generator) -> Numbers:
@@ -96,12 +100,43 @@ class OrderSolver:
                 self._assign(c, np.flatnonzero(turn == c), gap_cells, rng)
         return self.values
 
+    def mend(self, gap_cells: Cells, waived: Mask, rng: np.random.Generator) -> Numbers:
+        """As `solve`, but the values that were drawn stay unless they have a gap, or break a comparison.
+
+        The order yields where it is (k, B) ``waived``, and to values that leave it no room.
+        """
+        known = self.assigned.copy()
+        self.applies &= ~waived & ~np.array([known[a] & known[b] for a, b, _ in self.edges])
+        gapped = np.array([[bool(gap)] for gap in self.order.gaps])
+        for _ in range(_REDRAWS):
+            if not (wrong := self._ends(self._broken() & ~gapped) & ~known).any():
+                break
+            for c in np.flatnonzero(wrong.any(1)).tolist():
+                self.values[c, wrong[c]] = self._from_cells(c, np.flatnonzero(wrong[c]), False, rng)[0]
+        self.assigned = known | ~self._ends(self._broken() | gapped)
+        if not self.assigned.all():
+            given = (known & self.valid).any(0)
+            self.assigned |= np.where(given, self.infeasible(in_range=False), self.infeasible(in_range=True))
+        return self.solve(gap_cells, rng)
+
+    def _broken(self) -> Mask:
+        """(k, B) where each comparison applies, and fails."""
+        pairs = zip(self.order.comparisons, self.edges, strict=True)
+        return self.applies & np.array([each.fails(self.values[a], self.values[b]) for each, (a, b, _) in pairs])
+
+    def _ends(self, which: Mask) -> Mask:
+        """(n, B) the columns of (k, B) comparisons."""
+        ends = np.zeros_like(self.valid)
+        for (a, b, _), rows in zip(self.edges, which, strict=True):
+            ends[[a, b]] |= rows
+        return ends
+
     def infeasible(self, in_range: bool) -> Mask:
         """The rows whose known values and conditions leave no solution; if ``in_range``, none in the training range."""
         low, high = self._bounds(np.arange(self.values.shape[1]), self.in_range if in_range else self.unbounded)
         crossed = [
-            self.valid[a] & self.valid[b] & (low[a] >= high[b] if strict else low[a] > high[b])
-            for a, b, strict in self.edges
+            applies & (low[a] >= high[b] if strict else low[a] > high[b])
+            for (a, b, strict), applies in zip(self.edges, self.applies, strict=True)
         ]
         return np.any(crossed, axis=0)
 
@@ -114,17 +149,19 @@ class OrderSolver:
 
     def _bounds(self, rows: Rows, domains: tuple[_Domain, ...]) -> tuple[Numbers, Numbers]:
         """(n, rows): the least and the greatest value of each column that leaves room for all the others."""
-        values, valid, assigned = self.values[:, rows], self.valid[:, rows], self.assigned[:, rows]
+        values, assigned = self.values[:, rows], self.assigned[:, rows]
+        edges = [(*edge, applies) for edge, applies in zip(self.edges, self.applies[:, rows], strict=True)]
         low, high = values.copy(), values.copy()
-        for c, domain in enumerate(domains):
+        unassigned = [(c, domains[c]) for c in np.flatnonzero(~assigned.all(1)).tolist()]
+        for c, domain in unassigned:
             floor = np.full_like(values[c], domain.low)
-            for a, _, strict in (edge for edge in self.edges if edge[1] == c):
-                floor = np.where(valid[a], np.maximum(floor, just_above(low[a]) if strict else low[a]), floor)
+            for a, _, strict, applies in (edge for edge in edges if edge[1] == c):
+                floor = np.where(applies, np.maximum(floor, just_above(low[a]) if strict else low[a]), floor)
             low[c] = np.where(assigned[c], values[c], domain.up(floor))
-        for c, domain in reversed(list(enumerate(domains))):
+        for c, domain in reversed(unassigned):
             ceiling = np.full_like(values[c], domain.high)
-            for _, b, strict in (edge for edge in self.edges if edge[0] == c):
-                ceiling = np.where(valid[b], np.minimum(ceiling, just_below(high[b]) if strict else high[b]), ceiling)
+            for _, b, strict, applies in (edge for edge in edges if edge[0] == c):
+                ceiling = np.where(applies, np.minimum(ceiling, just_below(high[b]) if strict else high[b]), ceiling)
             high[c] = np.where(assigned[c], values[c], domain.down(ceiling))
         return low, high
 
@@ -141,11 +178,12 @@ class OrderSolver:
         A column with a range or a set goes first, then one whose cell holds a single value, then one that is compared
         with an assigned one. Among equals the coarsest goes first, since a finer one can take its value exactly.
         """
-        rows, priority = np.arange(self.values.shape[1]), []
-        for c, side in enumerate(self.columns):
+        rows, priority = np.arange(self.values.shape[1]), np.full(self.values.shape, -1)
+        for c in np.flatnonzero(~self.assigned.all(1)).tolist():
+            side = self.columns[c]
             beside = np.any([there for *_, there in self._neighbours(c, rows)], axis=0)
             rank = 4 * bool(side.allowed) + 2 * ~side.ordered.is_multivalued(side.cells) + beside
-            priority.append(np.where(self.assigned[c], -1, rank * len(self.columns) + self.order.coarseness[c]))
+            priority[c] = np.where(self.assigned[c], -1, rank * len(self.columns) + self.order.coarseness[c])
         return np.where(self.assigned.all(0), -1, np.argmax(priority, axis=0))
 
     def _assign(self, c: int, rows: Rows, gap_cells: Cells, rng: np.random.Generator) -> None:
@@ -179,7 +217,7 @@ class OrderSolver:
         cells = side.cells[:, rows]
         if any_cell:
             cells = np.array([rng.choice(each.size, len(rows), p=each.prior) for each in side.column.fields])
-        array = (side.allowed or side.column).decode(cells, rng)
+        array = side.draw(cells, rng)
         return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array)
 
     def _gaps_agree(self, c: int, rows: Rows, values: Numbers, gap_cells: Cells) -> Mask:

@@ -25,6 +25,7 @@ from qtd_ray.codec.numbers.counts import Counts, Frequencies, hashes
 from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleSpec
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
+from qtd_ray.codec.rules.quantity import floats
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
@@ -77,9 +78,10 @@ class TieSearch(RuleSpec):
     def fit(self, measured: Matches, context: FitContext) -> Iterator[Tie]:
         ordered = {name: column for name, column in context.columns.items() if isinstance(column, OrderedColumn)}
         targets = {name for name, column in ordered.items() if not column.is_enumerated} - context.claimed
+        targets -= context.replaced
         found, position = defaultdict(list), {name: i for i, name in enumerate(ordered)}
         for (source, target), counts in measured.pairs.items():
-            if source in ordered and target in targets:
+            if source in ordered and source not in context.replaced and target in targets:
                 spikes, rows = ordered[target].spikes, context.summaries[target].rows
                 others = np.delete(counts, _bins(spikes))
                 equal = others.sum() * _BINS / max(len(others), 1)
@@ -157,7 +159,7 @@ class Tie(Rule):
 
     def adjust(self, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
         for i, name in self.sources:
-            _copy(batch[name], batch[self.target], own[0] == i)
+            _copy(batch[name], batch[self.target], (own[0] == i) & _keeps_orders(batch, name, self.target))
 
     def to_record(self) -> Record:
         return {"target": self.target, "sources": list(self.names[1:]), "counts": self.counts.tolist()}
@@ -166,6 +168,16 @@ class Tie(Rule):
     def from_record(cls, record: Record, columns: Columns) -> Tie:
         names = (record["target"], *record["sources"])
         return cls(names, read_array(record["counts"], np.float64, len(names)))
+
+
+def _keeps_orders(batch: Batch, source: str, target: str) -> Mask:
+    """The rows in which the target can take the source's value, and still obey its orders."""
+    keeps = np.ones(len(batch[target].known), bool)
+    for each in batch[target].orders:
+        keeps &= ~each.fails(
+            *(floats(batch[source if name == target else name].values) for name in (each.low, each.high))
+        )
+    return keeps
 
 
 def _copy(source: ColumnBatch, target: ColumnBatch, which: Mask) -> None:

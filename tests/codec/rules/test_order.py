@@ -150,7 +150,7 @@ def test_training_rows_that_break_a_rule_are_counted_mended_and_unlikely():
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        (["a = b"], "cannot read the rule 'a = b'"),
+        (["a == b"], "cannot read the rule 'a == b'"),
         (["a <= bb"], "no column 'bb'; did you mean 'b'"),
         (["a < b", "b < a"], "go round in a circle"),
         (["a < text"], "cannot compare 'a' .int64. and 'text' .string."),
@@ -164,7 +164,7 @@ def test_a_bad_rule_is_refused(rules, message):
 
 
 def test_names_with_signs_go_between_backticks():
-    config = CodecConfig(rules=["`age<5` > kids", "seen(`a, b`, c)", "seen(c, d)"])
+    config = CodecConfig(rules=["`age<5` > kids", "seen(`a, b`, c)", "seen(c, d)"], discover=False)
     combination, order, _ = rule_specs(config)
     assert [str(each) for each in order.comparisons] == ["kids < age<5"]
     assert combination.names == ("a, b", "c", "d")

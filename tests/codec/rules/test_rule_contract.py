@@ -113,6 +113,9 @@ STATE, LOW = np.array([STATES[city] for city in CITY]), RNG.lognormal(5, 0.3, N)
 PLACES = np.vectorize(lambda a, b: STATES[a] == b), {"a": "Reno", "b": "OR"}
 EXAMPLES = {
     "combination": Example(CITY, STATE, ["seen(a, b)"], *PLACES),
+    "formula": Example(
+        LOW, (3 * LOW).round(2), ["b = 3 * a"], lambda a, b: np.isclose(3 * a, b), {"a": 150.0, "b": 400.0}
+    ),
     "order": Example(LOW, LOW + RNG.integers(1, 50, N), ["a < b"], np.less, {"a": 160.0, "b": 150.0}),
     "tie": Example(LOW, np.where(RNG.random(N) < 0.5, LOW, RNG.permutation(LOW)), [], np.equal, None),
     "lookup": Example(CITY, STATE, [], *PLACES),

@@ -1,0 +1,61 @@
+"""Which column of a formula to derive. The model draws only the others, and it draws them a little out of place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from qtd_ray.codec import arrays
+from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.rules.equation import Equation, Roundings, Values
+from qtd_ray.codec.rules.expression import Floats, write
+from qtd_ray.codec.rules.quantity import Rounding, floats
+
+_RANK_ERROR = 0.05
+"""About how far a model misplaces a value, as a share of its column's rows."""
+_INVERSES = " - ", " / ", "exp(", "sqrt("
+"""Of two ways that are about as good, the one with fewer of these is likelier to be how the table was made."""
+_MOST_LOST = 0.02
+"""The share of the rows in which one way to solve a formula may fail where another does not."""
+
+
+def orientations(
+    equation: Equation, columns: Mapping[str, OrderedColumn], values: Values, roundings: Roundings
+) -> list[Equation]:
+    """The sound ways to solve an equation, by how little their target suffers from errors in the operands.
+
+    So a difference is not derived from two large numbers. A quantity is not derived from a total and a price either:
+    it is unsound, since rounding it would break the relation as read the other way.
+    """
+    values, rng = {name: values[name] for name in equation.names}, np.random.default_rng(0)
+    ways = [way.with_zero(values) for way in map(equation.solved_for, equation.names) if way]
+    shares = {way: way.share(values, roundings) for way in ways}
+    exact = {way: way.share(values, roundings) for way in (replace(way, loose=False) for way in ways)}
+    blurred = {name: _blurred(columns[name], own, roundings[name], rng) for name, own in values.items()}
+    losses, errors = {}, {}
+    for way in (way for way in ways if shares[way] >= max(shares.values()) - _MOST_LOST):
+        derived, real = roundings[way.target].round(way.value(blurred)), values[way.target]
+        if (rows := ~np.isnan(derived + real)).any():
+            drawn = {name: own[rows] for name, own in (blurred | {way.target: derived}).items()}
+            losses[way] = max(share - other.share(drawn, roundings) for other, share in exact.items())
+            error = np.abs(_ranks(derived[rows], real[rows]) - _ranks(real[rows], real[rows])).mean()
+            errors[way] = error * (1 + sum(map(write(way.expression).count, _INVERSES)) / 4)
+    sound = [way for way in losses if losses[way] <= max(0, min(losses.values())) + _MOST_LOST]
+    return sorted(sound, key=errors.__getitem__)
+
+
+def _ranks(values: Floats, among: Floats) -> Floats:
+    """The share of ``among`` below each value, with half of those that equal it."""
+    among = np.sort(among)
+    return (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / (2 * len(among))
+
+
+def _blurred(column: OrderedColumn, values: Floats, rounding: Rounding, rng: np.random.Generator) -> Floats:
+    """Each value drawn again, in the cell of one that has about the same rank."""
+    order, blurred = np.argsort(values)[: np.isfinite(values).sum()], values.copy()
+    places = np.arange(len(order)) + rng.normal(0, _RANK_ERROR * len(order), len(order)).round().astype(np.intp)
+    near = arrays.from_numbers(rounding.numbers(values[order[places.clip(0, len(order) - 1)]]), column.type)
+    blurred[order] = floats(column.decode(column.encode(near), rng))
+    return blurred
