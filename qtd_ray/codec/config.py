@@ -58,5 +58,10 @@ class CodecConfig:
         for rule in self.rules:
             parse_rule(rule)
 
+    @property
+    def searches(self) -> bool:
+        """Whether rules are looked for. The paper's uniform grid is left as the paper has it."""
+        return self.discover and self.grid == "quantile"
+
 
 DEFAULTS = CodecConfig()

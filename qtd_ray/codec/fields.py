@@ -15,6 +15,7 @@ import numpy as np
 from qtd_ray.bits import BitLayout, Cells
 from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.messages import no_such_column
+from qtd_ray.codec.propagation import BindingExclusion
 from qtd_ray.codec.rules.base import Rule
 
 
@@ -25,9 +26,11 @@ class FieldMap:
         columns: The columns, by name.
         ruled: Those that some rule names.
         claimed: The names of those that some rule claims.
+        replaced: Those that some rule replaces.
         count: A, the number of all the fields.
         spans: The fields of each column and rule.
         modelled: The F fields of `layout`.
+        first_field: The place among those of each column's first field, if the model draws it.
     """
 
     def __init__(self, columns: Sequence[Column], rules: Sequence[Rule], gray: bool) -> None:
@@ -39,12 +42,16 @@ class FieldMap:
         fields, stops = [each for owner in owners for each in owner.fields], accumulate(len(o.fields) for o in owners)
         self.count = len(fields)
         self.spans = {owner: slice(stop - len(owner.fields), stop) for owner, stop in zip(owners, stops, strict=True)}
-        replaced = {self.columns[name] for rule in rules for name in rule.replaced}
-        drawn = [j for owner in owners if owner not in replaced for j in range(self.count)[self.spans[owner]]]
+        self.replaced = {self.columns[name] for rule in rules for name in rule.replaced}
+        drawn = [j for owner in owners if owner not in self.replaced for j in range(self.count)[self.spans[owner]]]
         self.modelled = np.array([j for j in drawn if fields[j].size > 1] or drawn[:1])
         place = {j: i for i, j in enumerate(self.modelled.tolist())}
-        first_field = {each.name: place[j] for each in columns if (j := self.spans[each].start) in place}
-        exclusions = tuple(each for rule in rules for each in rule.exclusions(self.columns, first_field))
+        self.first_field = {each.name: place[j] for each in columns if (j := self.spans[each].start) in place}
+        exclusions = tuple(
+            BindingExclusion(each.cells, rule=str(rule)) if rule.binding else each
+            for rule in rules
+            for each in rule.exclusions(self.columns, self.first_field)
+        )
         self.layout = BitLayout(tuple(replace(fields[j], gray=gray) for j in self.modelled), exclusions)
 
     def column(self, name: str) -> Column:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,35 @@ class Number(OrderedColumn):
 
     def is_multivalued(self, cells: Cells) -> Mask:
         return np.append(~self.mixture.single_valued, False)[cells[0]]
+
+    @cached_property
+    def lows(self) -> Numbers:
+        """The least value that can be drawn in each cell."""
+        starts = np.searchsorted(self.mixture.cell, np.arange(self.mixture.cells))
+        return np.minimum.reduceat(self.mixture.components.at(0), starts)
+
+    def cut_at(self, pinned: Numbers) -> Number:
+        """The same distribution, with a cell starting at each of ``pinned`` that has values on both sides.
+
+        The lightest neighbours are then joined, as far as that keeps the field from taking another bit.
+        """
+        edges = np.union1d(self.edges, pinned)
+        pieces = self.mixture.split(pinned)
+        piece = edges.searchsorted(pieces.components.at(0), "right")
+        filled, cell = np.unique(piece, return_inverse=True)
+        # Of the edges between two pieces that have values, a pinned one is kept.
+        is_pinned = np.isin(edges, pinned)
+        kept = np.array([a + is_pinned[a:b].argmax() for a, b in pairwise(filled)], np.intp)
+        rows = pieces.mass * (self.counts / self.mixture.totals)[pieces.cell]
+        counts, spike = np.bincount(cell, rows), Mixture.of(pieces.components, cell, rows, len(filled)).single_valued
+        while len(counts) + bool(self.nulls) > 2 ** self.fields[0].width:
+            if not len(loose := np.flatnonzero(~is_pinned[kept] & ~spike[:-1] & ~spike[1:])):
+                break
+            i = loose[(counts[loose] + counts[loose + 1]).argmin()]
+            kept, spike, cell = np.delete(kept, i), np.delete(spike, i), cell - (cell > i)
+            counts = np.bincount(cell, rows)
+        mixture = Mixture.of(pieces.components, cell, pieces.mass, len(counts))
+        return replace(self, edges=edges[kept], counts=counts.astype(float), mixture=mixture)
 
     def cells_of(self, values: Numbers, valid: Mask) -> Cells:
         """(B,) cells."""

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.codec.arrays import Numbers
+from qtd_ray.codec.numbers.cells import just_below
 from qtd_ray.codec.numbers.guide_table import GuideTable
 
 CONTINUUM = 2**40
@@ -148,6 +149,20 @@ class Mixture:
         start, stop = components.rank(low, "left"), components.rank(high, "right")
         cut = replace(components, first=components.first + components.stride * start, count=stop - start)
         return Mixture.of(cut, self.cell, self.mass * (cut.count / components.count), self.cells)
+
+    def split(self, edges: Numbers) -> Mixture:
+        """The same mixture, with no component that has values on both sides of one of the ascending ``edges``."""
+        low, high = self.bounds
+        edges = edges[(edges > low) & (edges <= high)]
+        parts = [self.within(*ends) for ends in zip(np.r_[low, edges], np.r_[just_below(edges), high], strict=True)]
+        components = Progressions.concatenate([part.components for part in parts])
+        if components.real:  # A part of an interval is again an interval, with a density.
+            cut = np.isin(components.stride, self.components.stride[self.continuous]) & (components.count > 1)
+            cut &= components.count < CONTINUUM
+            stride = np.where(cut, components.stride * ((components.count - 1) / CONTINUUM), components.stride)
+            components = replace(components, stride=stride, count=np.where(cut, CONTINUUM, components.count))
+        cell, mass = np.concatenate([part.cell for part in parts]), np.concatenate([part.mass for part in parts])
+        return Mixture.of(components, cell, mass, self.cells)
 
     @cached_property
     def _point_mass(self) -> NDArray[np.float64]:

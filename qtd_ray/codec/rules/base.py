@@ -10,6 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -17,11 +18,13 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.bits import Cells, Exclusion, Field
-from qtd_ray.codec.arrays import Mask
+from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Weights
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.records import Record
+from qtd_ray.codec.rules.axis import cut_at
 from qtd_ray.codec.rules.batch import Batch
+from qtd_ray.codec.rules.survey import Survey
 from qtd_ray.codec.summary import ColumnSummary, FitSettings, NoStatistic, Statistic
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ class FitContext:
         columns: The fitted columns, once every `RuleSpec.fit_columns` has been called.
         claimed: The columns that the rules fitted so far have claimed.
         replaced: Those that they have replaced.
+        forbidding: Rules that have been fitted, whose exclusions need not be found again.
+        settled: Pairs of columns that a lookup or a one-hot group relates, even one that is switched off.
+        offered: The text of every rule that a search has asked about.
     """
 
     summaries: Mapping[str, ColumnSummary]
@@ -50,10 +56,26 @@ class FitContext:
     columns: dict[str, Column] = field(default_factory=dict)
     claimed: set[str] = field(default_factory=set)
     replaced: set[str] = field(default_factory=set)
+    forbidding: list[Rule] = field(default_factory=list)
+    settled: set[frozenset[str]] = field(default_factory=set)
+    offered: set[str] = field(default_factory=set)
+    _pinned: dict[str, Numbers] = field(default_factory=dict)
 
     def wanted(self, text: str, names: Iterable[str]) -> bool:
         """Whether a search may adopt the rule that is written ``text``, about these columns."""
+        self.offered.add(text)
         return not any(each in self.ignored for each in (text, *names))
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The sample in bins, which the searches for rules about cells share."""
+        return Survey.of(self.columns, self.sample)
+
+    def cut(self, name: str, edges: Numbers) -> None:
+        """Make cells of a number or a timestamp start at these positions. Its cells are then numbered anew."""
+        if len(edges):
+            self._pinned[name] = np.union1d(self._pinned.get(name, edges), edges)
+            self.columns[name] = cut_at(self.columns[name], self._pinned[name])
 
 
 @dataclass(frozen=True)
@@ -76,13 +98,15 @@ class RuleSpec(ABC):
 
     Attributes:
         noun: What an error message calls it.
+        exclusive: Whether no other spec may name its columns.
     """
 
     noun: ClassVar[str] = "a rule"
+    exclusive: ClassVar[bool] = True
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The columns that were declared. They must exist, and no other spec may name them."""
+        """The columns that were declared. They must exist."""
         return ()
 
     def check(self, schema: pa.Schema, kinds: Mapping[str, type[Column]]) -> None:
@@ -172,6 +196,11 @@ class Rule(ABC):
         return {}
 
     # Conditions
+
+    @property
+    def binding(self) -> bool:
+        """Whether conditions that break its `exclusions` are refused. If not, it yields to them."""
+        return False
 
     def contradicted(self, batch: Batch, in_range: bool) -> Mask:
         """The rows whose conditions no values can meet under the rule; if ``in_range``, none in the training range."""

@@ -6,21 +6,26 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from qtd_ray.codec.rules.base import Rule, RuleSpec
+from qtd_ray.codec.rules.cell_rule import CellRule
 from qtd_ray.codec.rules.combination import Combination
 from qtd_ray.codec.rules.formula import Formulas
+from qtd_ray.codec.rules.implication import FoundImplications, Implication
+from qtd_ray.codec.rules.lookup import Lookup
+from qtd_ray.codec.rules.one_hot import OneHot
 from qtd_ray.codec.rules.order import Order
 from qtd_ray.codec.rules.tie import Tie
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
 
-RULES: tuple[type[Rule], ...] = (Combination, Formulas, Order, Tie)
-"""Rules are parsed, fitted and applied in this order. But declared ones come first, and formulas are applied last."""
+RULES: tuple[type[Rule], ...] = (Combination, Implication, Formulas, Lookup, OneHot, Order, FoundImplications, Tie)
+"""Rules are fitted and applied in this order. But declared ones come first, and formulas are applied last."""
 
 
 def parse_rule(text: str) -> tuple[type[Rule], Sequence[Any]]:
-    """The first kind whose syntax a declaration is in, and its clauses."""
-    kind, clauses = next(((kind, found) for kind in RULES if (found := kind.parse(text)) is not None), (None, None))
+    """The first kind whose syntax a declaration is in, and its clauses. Those with keywords are tried first."""
+    kinds = sorted(RULES, key=lambda kind: not issubclass(kind, CellRule))
+    kind, clauses = next(((kind, found) for kind in kinds if (found := kind.parse(text)) is not None), (None, None))
     if kind is None or not clauses:
         examples = sorted((kind.example for kind in RULES if kind.example), key=len)
         raise ValueError(f"cannot read the rule {text!r}; write it like {' or '.join(map(repr, examples))}")

@@ -3,97 +3,19 @@
 import pickle
 import re
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from roundtrips import fit, ignorant, perfect, stored
 
-from qtd_ray.bits import FREE
-from qtd_ray.codec import arrays
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.rules import kinds
-from qtd_ray.codec.rules.base import Rule, RuleSpec
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
 
 N = 2000
 RNG = np.random.default_rng(0)
-
-
-@dataclass(frozen=True)
-class Pairs:
-    seen: dict
-
-    def merge(self, other):
-        return Pairs({names: values | other.seen[names] for names, values in self.seen.items()})
-
-    def summary(self):
-        return self.seen
-
-
-@dataclass(frozen=True)
-class LookupSearch(RuleSpec):
-    def measure(self, table, cap):
-        texts = {name: array.to_pylist() for name, array in table.items() if arrays.is_text(array.type)}
-        return Pairs({(a, b): set(zip(texts[a], texts[b], strict=True)) for a, b in combinations(texts, 2)})
-
-    def fit(self, measured, context):
-        for (source, target), pairs in measured.items():
-            if len(lookup := dict(pairs)) == len(pairs) and not {source, target} & context.claimed:
-                keys = context.columns[source].categories.to_pylist()
-                yield Lookup((target, source), context.columns[target].encode(pa.array(map(lookup.get, keys)))[0])
-
-
-@dataclass(frozen=True, eq=False)
-class Lookup(Rule):
-    """A rule that the package does not know: a category that is found to follow from another, and so takes no bits."""
-
-    kind = "lookup"
-
-    names: tuple[str, str]
-    cell_of: np.ndarray
-
-    def __str__(self):
-        return "{} follows from {}".format(*self.names)
-
-    @classmethod
-    def specs(cls, clauses, config):
-        return [LookupSearch()]
-
-    def notices(self, measured, settings):
-        yield f"{self}."
-
-    @property
-    def replaced(self):
-        return self.names[:1]
-
-    def replaced_cells(self, cells, own):
-        return {self.names[0]: self.cell_of[cells[self.names[1]]]}
-
-    def broken(self, batch, own):
-        target, source = (batch[name].cells[0] for name in self.names)
-        return (self.cell_of[source] != target) & (target != FREE) & (source != FREE)
-
-    def contradicted(self, batch, in_range):
-        return self.broken(batch, None)
-
-    def evidence(self, batch):
-        target, source = (batch[name] for name in self.names)
-        cells, allowed = target.cells[0, :, None], target.weights[0][self.cell_of] if target.weights else 1
-        source.weights[0] = source.weights.get(0, 1) * np.where(cells == FREE, allowed, cells == self.cell_of)
-        return super().evidence(batch)
-
-    def best_guess(self, draws, guesses):
-        return {name: draws.table[name].take(draws.mode(self.names)) for name in self.names if name in draws.filled}
-
-    def to_record(self):
-        return {"columns": list(self.names), "cells": self.cell_of.tolist()}
-
-    @classmethod
-    def from_record(cls, record, columns):
-        return cls(tuple(record["columns"]), np.array(record["cells"]))
 
 
 @dataclass
@@ -111,6 +33,9 @@ STATES = {"Salem": "OR", "Eugene": "OR", "Reno": "NV", "Elko": "NV", "Boise": "I
 CITY = RNG.choice(list(STATES), N)
 STATE, LOW = np.array([STATES[city] for city in CITY]), RNG.lognormal(5, 0.3, N).round(2)
 PLACES = np.vectorize(lambda a, b: STATES[a] == b), {"a": "Reno", "b": "OR"}
+ANYWHERE = np.where(CITY == "Reno", "NV", np.random.default_rng(1).permutation(STATE))
+RENO = lambda a, b: (a != "Reno") | (b == "NV"), {"a": "Reno", "b": "OR"}
+FLAGS = 1 * (STATE == "NV"), 1 * (STATE == "OR")
 EXAMPLES = {
     "combination": Example(CITY, STATE, ["seen(a, b)"], *PLACES),
     "formula": Example(
@@ -118,14 +43,15 @@ EXAMPLES = {
     ),
     "order": Example(LOW, LOW + RNG.integers(1, 50, N), ["a < b"], np.less, {"a": 160.0, "b": 150.0}),
     "tie": Example(LOW, np.where(RNG.random(N) < 0.5, LOW, RNG.permutation(LOW)), [], np.equal, None),
-    "lookup": Example(CITY, STATE, [], *PLACES),
+    "lookup": Example(CITY, STATE, ["b = lookup(a)"], *PLACES),
+    "implication": Example(CITY, ANYWHERE, ["if a = Reno then b = NV"], *RENO),
+    "found implications": Example(CITY, ANYWHERE, [], *RENO),
+    "one-hot": Example(*FLAGS, ["at most one of (a, b)"], lambda a, b: a + b < 2, {"a": 1, "b": 1}),
 }
-RULES = (*kinds.RULES, Lookup)
 
 
-@pytest.fixture(params=RULES, ids=lambda kind: kind.kind)
-def kind(request, monkeypatch):
-    monkeypatch.setattr(kinds, "RULES", RULES)
+@pytest.fixture(params=kinds.RULES, ids=lambda kind: kind.kind)
+def kind(request):
     return request.param
 
 
@@ -191,20 +117,14 @@ def test_gaps_and_their_best_guesses_keep_it(table, example, codec):
     assert best["other"].equals(table["other"]) and (not example.breach or rate(example, best) == 1)
 
 
-def test_what_breaks_it_is_refused_and_unlikely(table, example, codec):
+def test_what_breaks_it_is_unlikely_and_refused_if_it_was_declared(table, example, codec):
     usual = np.median(codec.locate(table)[1])
-    if example.breach:
+    if example.breach and example.rules:
         with pytest.raises(ValueError, match=re.escape(f"no way to obey the rule {codec.rules[0]}")):
             codec.condition(example.breach, 1)
+    elif example.breach:  # A rule that was found yields.
+        assert ignorant(codec, 1, codec.condition(example.breach, 1)).select(["a", "b"]).to_pylist() == [example.breach]
+    if example.breach:
         assert codec.locate(pa.Table.from_pylist([example.breach | {"other": 0}]))[1][0] > usual + 15
     else:
         assert codec.locate(table)[1].mean() < fit(table, ties=False).locate(table)[1].mean() - 1
-
-
-@pytest.mark.parametrize("kind", [Lookup], indirect=True)
-def test_a_derived_column_takes_no_bits_and_its_condition_reaches_its_source(table, codec):
-    assert [each.bits for each in codec.describe()] == [3, 0, 2]
-    assert codec.notices == ("b follows from a.",)
-    cities = perfect(codec, table, {"b": "NV"})["a"].to_numpy()
-    assert set(cities) == {"Reno", "Elko"}
-    assert np.mean(cities == "Reno") == pytest.approx(np.mean(CITY[STATE == "NV"] == "Reno"), abs=0.02)

@@ -1,0 +1,178 @@
+"""Find the boxes S × T, of some values of one column and some of another, that the rows avoid.
+
+A box grows from a seed, such as one level: T is what the seed's rows avoid, S what T's rows avoid, and so on. It must
+end in a cliff on both columns, and be too empty for chance, allowing for all the boxes that could have been tried. It
+is adopted unless the boxes before it imply it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import lgamma, log
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qtd_ray.codec.arrays import Mask
+from qtd_ray.codec.rules.base import FitContext
+from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS
+from qtd_ray.codec.rules.clause import Clause
+from qtd_ray.codec.rules.cliffs import LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start
+from qtd_ray.codec.rules.phrasing import phrased
+from qtd_ray.codec.rules.survey import MOST_EXCEPTIONS, Term, crosstab
+
+_MOST_SEEDS = 64
+_MOST_CODES = 12
+"""A number with no more values than this, such as a month or a grade, is always searched as a category too."""
+_MOST_TABLE = 1 << 20
+"""Two columns with more pairs of levels than this have too few rows for each to show what they avoid."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Box:
+    """Some bins of two columns, the rows that are in both, and by how many nats that beats chance."""
+
+    terms: tuple[Term, Term]
+    bins: tuple[Mask, Mask]
+    inside: int
+    nats: float
+
+    @classmethod
+    def of(cls, x: Term, y: Term, s: Mask, t: Mask, inside: int, cost: float) -> _Box:
+        n, a, b = len(x.bins), int(x.rows @ s), int(y.rows @ t)
+        return cls((x, y), (s, t), inside, _surprise(n, a, b, inside) - cost)
+
+    @property
+    def flipped(self) -> _Box:
+        return replace(self, terms=self.terms[::-1], bins=self.bins[::-1])
+
+    @property
+    def rows(self) -> list[int]:
+        return [int(term.rows @ bins) for term, bins in zip(self.terms, self.bins, strict=True)]
+
+    @property
+    def clause(self) -> Clause:
+        n, (a, b) = len(self.terms[0].bins), self.rows
+        return replace(phrased(self.terms, self.bins), lift=self.inside * n / (a * b), exceptions=self.inside / n)
+
+
+def find_clauses(context: FitContext) -> list[Clause]:
+    """The implications between pairs of columns, in the order of the later column of each."""
+    survey, adopted, found = context.survey, _Adopted(context), []
+    for x, y in survey.pairs:
+        if {x.name, y.name} & context.replaced or frozenset((x.name, y.name)) in context.settled:
+            continue
+        boxes = [*_boxes(x, y), *(each.flipped for each in _boxes(y, x))]
+        for box in sorted(boxes, key=lambda box: (box.inside > 0, -box.nats)):
+            if box.nats >= survey.significance and min(box.rows) >= context.settings.min_count and adopted.add(box):
+                found.append((box.nats, box.clause))
+    strongest = set(sorted(range(len(found)), key=lambda i: -found[i][0])[:MOST_EXCLUSIONS])
+    clauses = (clause for i, (_, clause) in enumerate(found) if i in strongest)
+    return [clause for clause in clauses if context.wanted(str(clause), clause.names)]
+
+
+def _boxes(x: Term, y: Term) -> Iterator[_Box]:
+    """The boxes that grow from seeds in the levels of x."""
+    if (levels := len(x.level_rows)) < 2 or levels * y.size > _MOST_TABLE:
+        return
+    table = crosstab(x.levels, y.bins, (levels, y.size)).astype(np.float32)
+    seeds = _seeds(x)
+    if len(y.level_rows) > 1:
+        by_level = table @ (y.level[:, None] == np.arange(len(y.level_rows))) if y.is_many_valued else table
+        for s, t in _level_boxes(by_level, seeds, x.level_rows, y.level_rows):
+            if not _is_tail(x, s, by_level @ t) and not _is_tail(y, t, s @ by_level):
+                yield _Box.of(x, y, s[x.level], t[y.level], int(s @ by_level @ t), _choice(s) + _choice(t))
+    if y.line > 2:
+        hits, rows, ends = (seeds @ table)[:, : y.line], y.rows[: y.line], np.zeros((2 * len(seeds), y.size), bool)
+        ends[:, : y.line] = np.vstack([avoided_start(hits, rows), avoided_start(hits[:, ::-1], rows[::-1])[:, ::-1]])
+        for t in {each.tobytes(): each for each in ends[ends.any(1)]}.values():
+            for s in avoided_levels(np.tile(table @ t, (2, 1)), x.level_rows, np.array([[0], [MOST_EXCEPTIONS]])):
+                if s.any() and not _is_tail(x, s, table @ t):
+                    yield _Box.of(x, y, s[x.level], t, int(s @ table @ t), _choice(s) + log(2 * y.line))
+
+
+def _is_tail(term: Term, levels: Mask, hits: NDArray[Any]) -> bool:
+    """Whether levels are just the ends of a long line, which only `avoided_start` may judge. Codes are scattered."""
+    if term.is_many_valued or term.line <= _MOST_CODES or (line := levels[: term.line]).sum() < 2:
+        return False
+    occupied = np.flatnonzero((hits[: term.line] > 0) & ~line)
+    return not len(occupied) or not line[occupied[0] : occupied[-1]].any()
+
+
+def _seeds(term: Term) -> Mask:
+    """(s, L) sets of levels: each frequent one alone; all but null; and all but null and the commonest."""
+    levels = np.arange(len(term.level_rows))
+    frequent = np.argsort(-term.level_rows, kind="stable")[:_MOST_SEEDS]
+    if len(levels) == 2:
+        return frequent[:, None] == levels
+    present = levels < len(levels) - term.column.nullable
+    return np.vstack([frequent[:, None] == levels, present, present & (levels != (term.level_rows * present).argmax())])
+
+
+def _level_boxes(
+    table: NDArray[Any], seeds: Mask, x_rows: NDArray[Any], y_rows: NDArray[Any]
+) -> list[tuple[Mask, Mask]]:
+    """Each seed grows twice: into a box that no row is in, and into one that a few may be in."""
+    s = t = np.tile(seeds, (2, 1))
+    tolerance = np.repeat([0, MOST_EXCEPTIONS], len(seeds))[:, None]
+    for counts, rows in [(table, y_rows), (table.T, x_rows)] * 2:
+        t, s = s, avoided_levels(s @ counts, rows, tolerance)
+        if not (alive := s.any(1)).any():
+            return []
+        s, t, tolerance = s[alive], t[alive], tolerance[alive]
+    return list({(a.tobytes(), b.tobytes()): (a, b) for a, b in zip(s, t, strict=True)}.values())
+
+
+def _choice(levels: Mask) -> float:
+    """The nats that it takes to name this set of levels."""
+    return log(len(levels) - 1) + _log_choose(len(levels), int(levels.sum()))
+
+
+def _surprise(n: int, a: int, b: int, both: int) -> float:
+    """−ln P(random sets of a and b of the n rows have only ``both`` in common), by the hypergeometric law."""
+    if both * n >= a * b:
+        return 0.0
+    return _log_choose(n, b) - _log_choose(a, both) - _log_choose(n - a, b - both)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+
+class _Adopted:
+    """The pairs of bins that the rules so far allow: by their hard boxes alone, and by their soft ones too."""
+
+    def __init__(self, context: FitContext) -> None:
+        self._allowed: dict[bool, dict[Term, dict[Term, Mask]]] = {soft: defaultdict(dict) for soft in (False, True)}
+        terms, names = {each.name: each for each in context.survey.terms}, list(context.columns)
+        place = {name: j for j, name in enumerate(names)}
+        for exclusion in (each for rule in context.forbidding for each in rule.exclusions(context.columns, place)):
+            sides = {terms[names[j]]: cells for j, cells in exclusion.cells.items() if names[j] in terms}
+            if len(sides) == len(exclusion.cells) == 2:
+                bins = [term.bins_within(cells, context.columns[term.name]) for term, cells in sides.items()]
+                self._forbid(list(sides), bins, soft=exclusion.lift > 0)
+
+    def add(self, box: _Box) -> bool:
+        """Adopt the box, if it forbids enough that is still allowed, directly and by way of any third column.
+
+        Pairs come in the order of their later column, so the third is drawn before that, and is no dead end.
+        """
+        (x, y), (s, t) = box.terms, box.bins
+        allowed = self._allowed[box.inside > 0]
+        open_pairs = allowed[x][y][np.ix_(s, t)] if y in allowed[x] else np.ones((s.sum(), t.sum()), bool)
+        for third in allowed[x].keys() & allowed[y].keys():
+            open_pairs &= allowed[x][third][s].astype(np.float32) @ allowed[third][y][:, t] > 0
+        share = x.rows[s] @ open_pairs @ y.rows[t] / (x.rows[s].sum() * y.rows[t].sum())
+        if adopted := bool(share * box.nats >= (REGION_NATS if box.inside else LEVEL_NATS)):
+            self._forbid(box.terms, box.bins, soft=box.inside > 0)
+        return adopted
+
+    def _forbid(self, terms: Sequence[Term], bins: Sequence[Mask], soft: bool) -> None:
+        x, y = terms
+        for allowed in (self._allowed[each] for each in {True, soft}):
+            pairs = allowed[x].setdefault(y, np.ones((x.size, y.size), bool))
+            pairs[np.ix_(*bins)] = False
+            allowed[y][x] = pairs.T
