@@ -96,9 +96,9 @@ class ColumnBatch:
         self.numbers, self.valid = np.where(rows, numbers, self.numbers), np.where(rows, valid, self.valid)
         self.values = arrays.from_numbers(self.numbers, self.column.type, None if self.valid.all() else self.valid)
 
-    def any_cells(self, count: int, rng: np.random.Generator) -> Cells:
-        """(f, count) cells from the column's own distribution, but for null."""
-        priors = (each.prior[: each.ordered or 1] for each in self.column.fields)
+    def any_cells(self, count: int, rng: np.random.Generator, evenly: bool = False) -> Cells:
+        """(f, count) cells but for null, ``evenly`` or else from the column's own distribution."""
+        priors = (each.prior[: each.ordered or 1] ** (not evenly) for each in self.column.fields)
         return np.array([rng.choice(len(prior), count, p=prior / prior.sum()) for prior in priors], np.int32)
 
     @cached_property

@@ -32,6 +32,8 @@ from qtd_ray.codec.summary import FitSettings
 Values = Mapping[str, Floats]
 Roundings = Mapping[str, Rounding]
 
+LEAST_SHARE = 0.9
+"""A formula that is found must hold in this share of the rows."""
 _RESIDUAL_BITS = 3
 _MOST_STAND_INS = 3
 

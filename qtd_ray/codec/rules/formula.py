@@ -27,7 +27,7 @@ from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected
 from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.equation import Equation, Exceptions, Roundings
-from qtd_ray.codec.rules.expression import Expression, Floats, isolate, mentions, parse
+from qtd_ray.codec.rules.expression import Curve, Expression, Floats, isolate, mentions, parse, write
 from qtd_ray.codec.rules.formula_evidence import exception_evidence, narrow_operands
 from qtd_ray.codec.rules.formula_search import FormulaSearch
 from qtd_ray.codec.rules.formula_solver import FormulaSolver
@@ -131,6 +131,7 @@ class Formulas(Rule):
         if isinstance(left, float) and mentions(right):  # As in a + b + c = 100.
             left, right = mentions(right)[-1], isolate(mentions(right)[-1], right, left)
         valid = isinstance(left, str) and right is not None and mentions(right) and left not in mentions(right)
+        valid = valid and (isinstance(right, Curve) or "monotone(" not in write(cast(Expression, right)))
         return [Equation(cast(str, left), cast(Expression, right))] if valid else []
 
     @classmethod

@@ -11,14 +11,12 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.curves import fit_curve, monotone_pairs, named_functions
-from qtd_ray.codec.rules.equation import Equation
+from qtd_ray.codec.rules.equation import LEAST_SHARE, Equation
 from qtd_ray.codec.rules.expression import Curve, Expression, Floats, term_weights
 from qtd_ray.codec.rules.orientation import orientations
 from qtd_ray.codec.rules.proposals import Proposer, Terms
 from qtd_ray.codec.rules.quantity import Rounding, fits_floats, floats
 
-LEAST_SHARE = 0.9
-"""A formula must hold in this share of the rows."""
 _SEARCHED_ROWS = 4096
 _FINE = 0.1
 """Rounding is fine, and cannot hide a relation that is only close, up to this share of the target's spread."""

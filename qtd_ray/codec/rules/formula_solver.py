@@ -1,52 +1,59 @@
 """Derives the columns of `Formulas`, and moves operands where a derived value would miss its condition or its range.
 
-Operands are first drawn again inside their cells. Then one of them is solved for, by bisection. A row that is still
-unsolved starts afresh from other values. No move may break a formula that holds, or an order.
+Operands are first drawn again, inside their cells and then near them. Next, one of them is solved for. A row that is
+still unsolved starts afresh from other values. No move may break an order, or a formula that was met before.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qtd_ray.bits import Cells
-from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask
-from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
+from qtd_ray.codec.rules.batch import Batch, Rows
 from qtd_ray.codec.rules.expression import Floats
-from qtd_ray.codec.rules.quantity import cell_ends, floats, scaled
+from qtd_ray.codec.rules.quantity import floats
+from qtd_ray.codec.rules.variable import Variable
 
 if TYPE_CHECKING:
     from qtd_ray.codec.rules.formula import Formulas
 
-_REDRAWS = 4
-_RESTARTS = 12
-_MOST_HALVINGS = 60
+Moves = dict[str, Floats]
+"""By column, (K, n) candidate values for n rows, the preferred ones first."""
+
+_CANDIDATES = 4096
+"""About how many are tried at once, over all rows. Fewer would take hardly less time."""
+_SHIFTS = np.repeat([0, 1, 2, 3, 5, 8], 8)
+"""By how many cells each candidate may move an operand."""
+_RESTARTS = 6
 _TRIALS = 128
 """Conditions are refused if none of so many rows can be solved."""
 _NEAR = 0.25
 """How far a row may be moved to a given value, in standard deviations of the derived column's normal scores."""
 _BEYOND = 100
 """A given value may push an operand this many times its range beyond it."""
-_SCORES = np.linspace(-4, 4, 81)
-_LEVELS = np.array([NormalDist().cdf(z) for z in _SCORES])
 
 
 class FormulaSolver:
-    """The columns of some formulas in one batch, as floats. ``own`` are the cells of their exceptions."""
+    """The columns of k formulas in one batch. ``own`` are the cells of their exceptions.
+
+    Attributes:
+        misses: (k + orders, B) how far each derived column is from its goal; then 1 where an order is broken.
+    """
 
     def __init__(self, rule: Formulas, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
-        self.rule, self.batch, self.rng, self.rows = rule, batch, rng, np.arange(own.shape[1])
+        self.rule, self.rng, self.rows = rule, rng, np.arange(own.shape[1])
+        self.variables = {name: Variable(batch[name], rounding) for name, rounding in rule.roundings.items()}
+        self.targets = [self.variables[name] for name in rule.replaced]
         self.orders = list(dict.fromkeys(each for name in rule.names for each in batch[name].orders))
-        names = {*rule.names, *(name for each in self.orders for name in (each.low, each.high))}
-        self.values = {name: floats(batch[name].values) for name in names}
+        compared = {name for each in self.orders for name in (each.low, each.high)} - set(self.variables)
+        self.values = {name: floats(batch[name].values) for name in compared}
+        self.values |= {name: each.values.copy() for name, each in self.variables.items()}
         self.exceptions = [step.exceptions.draw(cells, rng) for step, cells in zip(rule.steps, own, strict=True)]
-        self.moved = {name: np.zeros(own.shape[1], bool) for name in rule.names if name not in rule.replaced}
-        self.misses = self._derive(self.rows, {})[2]
+        self.misses = self._misses(self.rows, {})
 
     @classmethod
     def is_solvable(cls, rule: Formulas, batch: Batch) -> bool:
@@ -64,214 +71,154 @@ class FormulaSolver:
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
-        unmet = np.array([solver._unmet(i, solver.rows) for i in range(len(rule.steps))]) & solver._conditioned()
         excused = rule.given(trials) & np.array([[step.exceptions.share > 0] for step in rule.steps])
+        unmet = np.array([solver._unmet(i) & target.conditioned for i, target in enumerate(solver.targets)])
         return not (unmet & ~excused).any(0).all()
 
     def apply(self) -> None:
-        """Write the derived values, and the operands that had to move. A condition outranks a formula."""
+        """Write the derived values, and the operands that had to move."""
         self._solve(enough=len(self.rows))
-        values = self._derive(self.rows, {})[0]
-        for name in self.rule.names:
-            side, rounding = self.batch[name], self.rule.roundings[name]
-            if name in self.rule.replaced:
-                side.write(~side.known, *self._settled(side, values[name]))
-            elif self.moved[name].any():
-                side.write(self.moved[name], rounding.numbers(values[name]), side.valid)
+        for target, derived in zip(self.targets, self._evaluate(self.rows, {})[1], strict=True):
+            target.settle(derived, self.rng)
+        for name, each in self.variables.items():
+            if (moved := each.movable & (self.values[name] != each.values)).any():
+                each.side.write(moved, each.rounding.numbers(self.values[name]), each.side.valid)
 
     def distances(self) -> Floats:
         """(B,) how far each row is from the conditions on derived columns. At 0, a small move will do."""
-        derived, total, conditioned = self._derive(self.rows, {})[1], np.zeros(len(self.rows)), self._conditioned()
-        for i, name in enumerate(self.rule.replaced):
-            side, sources = self.batch[name], self.rule.sources[name]
-            # The evidence alone places a single unknown operand.
-            conditioned[i] &= ~side.known | (sum(~self.batch[source].known for source in sources) > 1)
-            scores = _normal_scores(side, np.array([derived[i], self._goal(i, self.rows, derived[i])]))
-            distance = np.nan_to_num(np.abs(scores[0] - scores[1]), nan=np.ptp(_SCORES))
-            exact = side.known.any() or side.options is not None
-            near = exact & (not side.ordered.is_enumerated) & (distance < _NEAR)
-            total += conditioned[i] * (self.misses[i] > 0) * ~near * (1 + distance)
-        for i in range(len(self.rule.steps)):
-            self._sweep(i, self.rows[conditioned[i] & (total == 0)], partial=False)
-        return total + np.any([self._unmet(i, self.rows) & own for i, own in enumerate(conditioned)], axis=0)
-
-    def _conditioned(self) -> Mask:
-        """(k, B): where each derived column has a condition."""
-        return np.array([self.batch[name].known | self.batch[name].is_confined for name in self.rule.replaced])
+        total, open_rows = np.zeros(len(self.rows)), []
+        for i, (target, derived) in enumerate(zip(self.targets, self._evaluate(self.rows, {})[1], strict=True)):
+            # Evidence alone takes a single unknown operand to the cell that a given value needs.
+            unknown = sum(~each.known for each in self._sources(i).values())
+            open_rows.append(target.conditioned & (~target.known | (unknown > 1)))
+            scores = target.normal_scores(np.array([derived, target.goal(self.rows, derived)]))
+            distance = np.nan_to_num(np.abs(scores[0] - scores[1]), nan=10)
+            near = (target.known | (target.options is not None)) & (distance < _NEAR)
+            near &= not target.side.ordered.is_enumerated
+            total += open_rows[i] * (self.misses[i] > 0) * ~near * (1 + distance)
+        for i, rows in enumerate(open_rows):
+            self._sweep(i, rows & (total == 0))
+        return total + np.any([self._unmet(i) & rows for i, rows in enumerate(open_rows)], axis=0)
 
     def _solve(self, enough: int) -> None:
         """Move operands until so many rows miss nothing."""
-        if not self.misses.any():
-            return
         for restart in range(_RESTARTS):
-            tried = 0
-            for i, target in enumerate(self.rule.replaced):
-                rows = self.rows[self.misses[i] > 0]
-                unknown = sum(self._movable(name, rows) for name in self.rule.sources[target])
-                rows = rows[(unknown > 1) & self._unmet(i, rows) if restart else unknown > 0]
-                tried += len(rows)
-                for _ in range(1 if restart else _REDRAWS):
-                    self._redraw(i, rows[self.misses[i, rows] > 0], afresh=bool(restart))
-                self._sweep(i, rows, partial=False)
-                self._sweep(i, rows, partial=True)
-            if np.count_nonzero(~self.misses[: len(self.rule.steps)].any(0)) >= enough:
-                return
-            if not tried:
+            tried = False
+            for i in (i for i in range(len(self.targets)) if self.misses[i].any()):
+                movable = sum(each.movable for each in self._sources(i).values())
+                if (rows := self._unmet(i) & (movable > 1) if restart else (self.misses[i] > 0) & (movable > 0)).any():
+                    if restart:
+                        self._restart(i, self.rows[rows], evenly=restart > 1)
+                    else:
+                        self._redraw(i, self.rows[rows])
+                    self._sweep(i, rows)
+                    self._sweep(i, rows, partial=True)
+                    tried = True
+            if not tried or np.count_nonzero(~self.misses[: len(self.targets)].any(0)) >= enough:
                 break
-        for i, target in enumerate(self.rule.replaced):
-            self._sweep(i, self.rows[self.batch[target].known & self._unmet(i, self.rows)], partial=False, beyond=True)
+        for i, target in enumerate(self.targets):
+            if (rows := target.known & (self.misses[i] > 0)).any():
+                self._sweep(i, rows & self._unmet(i), beyond=True)
 
-    def _unmet(self, i: int, rows: Rows) -> Mask:
-        """Which rows miss the i-th goal; if the value is given, by more than the formula's tolerance."""
-        equation, values = self.rule.steps[i].equation, self._evaluate(rows, {}, i + 1)[0]
-        tolerated = self.batch[equation.target].known[rows] & equation.holds(values, self.rule.roundings)
-        return (self.misses[i, rows] > 0) & ~tolerated
+    def _sources(self, i: int) -> dict[str, Variable]:
+        return {name: self.variables[name] for name in self.rule.sources[self.rule.replaced[i]]}
 
-    def _derive(self, rows: Rows, moves: dict[str, Floats]) -> tuple[dict[str, Floats], list[Floats], Floats]:
-        """All values after some ``moves``; what each formula gives; and how far each, then each order, is missed."""
-        values, derived = self._evaluate(rows, moves, len(self.rule.steps))
-        misses = [self._miss(i, rows, each) for i, each in enumerate(derived)]
-        misses += [each.fails(values[each.low], values[each.high]).astype(float) for each in self.orders]
-        return values, derived, np.array(misses)
-
-    def _evaluate(self, rows: Rows, moves: dict[str, Floats], steps: int) -> tuple[dict[str, Floats], list[Floats]]:
+    def _evaluate(self, rows: Rows, moves: Moves, steps: int | None = None) -> tuple[Moves, list[Floats]]:
+        """Every column's values after some ``moves``, and what each of the first formulas gives."""
         values, derived = {name: own[rows] for name, own in self.values.items()} | moves, []
-        for step, (drawn, stands_in) in zip(self.rule.steps[:steps], self.exceptions, strict=False):
-            name, value = step.equation.target, step.equation.value(values)
-            derived.append(np.where(stands_in[rows], drawn[rows], self.rule.roundings[name].round(value + drawn[rows])))
-            values[name] = np.where(self.batch[name].known[rows], values[name], derived[-1])
+        for step, target, (drawn, stands_in) in zip(
+            self.rule.steps[:steps], self.targets, self.exceptions, strict=False
+        ):
+            value = target.rounding.round(step.equation.value(values) + drawn[rows])
+            derived.append(np.where(stands_in[rows], drawn[rows], value))
+            values[step.equation.target] = np.where(target.known[rows], target.values[rows], derived[-1])
         return values, derived
 
-    def _goal(self, i: int, rows: Rows, derived: Floats) -> Floats:
-        """The nearest values that the i-th derived column may have."""
-        side = self.batch[name := self.rule.replaced[i]]
-        goal = _nearest(side, derived) if side.is_confined else np.clip(derived, *_bounds(side))
-        return np.where(side.known[rows], self.values[name][rows], goal)
-
-    def _miss(self, i: int, rows: Rows, derived: Floats) -> Floats:
-        """The distance to the `_goal`, over the column's range; 1 for a null that may not be."""
-        side, goal = self.batch[name := self.rule.replaced[i]], self._goal(i, rows, derived)
-        span, rounding = (
-            np.ptp(scaled(np.array(side.ordered.bounds), side.column.type)) or 1.0,
-            self.rule.roundings[name],
+    def _misses(self, rows: Rows, moves: Moves) -> Floats:
+        values, derived = self._evaluate(rows, moves)
+        misses = [target.miss(rows, own) for target, own in zip(self.targets, derived, strict=True)]
+        return np.array(
+            np.broadcast_arrays(*misses, *(each.fails(values[each.low], values[each.high]) for each in self.orders))
         )
-        distance = np.abs(derived - goal)
-        near = distance <= rounding.error(goal) + rounding.noise * span
-        null = np.where(side.known[rows], np.isnan(goal), np.isnan(derived) & side.admits_null)
-        return np.where(near | null, 0, np.nan_to_num(distance / span, nan=1))
 
-    def _movable(self, name: str, rows: Rows) -> Mask:
-        side = self.batch[name]
-        return ~side.known[rows] & ~np.isnan(self.values[name][rows]) & (not side.replaced)
+    def _unmet(self, i: int) -> Mask:
+        """The rows that miss the i-th goal; if the value is given, by more than the formula's tolerance."""
+        holds = self.rule.steps[i].equation.holds(self._evaluate(self.rows, {}, i + 1)[0], self.rule.roundings)
+        return (self.misses[i] > 0) & ~(self.targets[i].known & holds)
 
-    def _try(self, i: int, rows: Rows, moves: dict[str, Floats], partial: bool) -> None:
-        """Make the moves that meet the i-th formula's goal or, if ``partial``, come nearer; and that spoil nothing."""
-        misses, before = self._derive(rows, moves)[2], self.misses[:, rows]
-        spoilt = ((misses > 0) & (before == 0))[: i if partial else None].any(0)
-        spoilt |= self._disordered(rows, misses)
-        self._move(rows, moves, misses, (misses[i] < before[i] if partial else misses[i] == 0) & ~spoilt)
+    def _try(self, i: int, rows: Rows, moves: Moves, partial: bool = False, forced: bool = False) -> None:
+        """Take the first candidate that meets the i-th goal.
 
-    def _disordered(self, rows: Rows, misses: Floats) -> Mask:
-        """In which rows these ``misses`` have an order broken that was not."""
-        return np.asarray((misses > self.misses[:, rows])[len(self.rule.steps) :].any(0))
-
-    def _move(self, rows: Rows, moves: dict[str, Floats], misses: Floats, accepted: Mask) -> None:
-        self.misses[:, rows[accepted]] = misses[:, accepted]
+        If ``partial``, take the nearest, though it spoil later goals; if ``forced``, even one that is no nearer.
+        """
+        misses, before = self._misses(rows, moves), self.misses[:, None, rows]
+        worse = (misses > 0) & (before == 0)
+        spoilt = worse[len(self.targets) :].any(0) | worse[: 0 if forced else i if partial else None].any(0)
+        scores = np.where(spoilt, np.inf, misses[i])
+        best, places = scores.argmin(0), np.arange(len(rows))
+        score = scores[best, places]
+        places = places[score < np.inf if forced else score < before[i, 0] if partial else score == 0]
+        self.misses[:, rows[places]] = misses[:, best[places], places]
         for name, values in moves.items():
-            self.moved[name][rows[accepted]] |= self._movable(name, rows[accepted])
-            self.values[name][rows[accepted]] = values[accepted]
+            self.values[name][rows[places]] = values[best[places], places]
 
-    def _redraw(self, i: int, rows: Rows, afresh: bool) -> None:
-        """Other values from the operands' cells; if ``afresh``, from any cells, and whether they come nearer or not."""
-        if not len(rows):
-            return
-        moves = {}
-        for name in self.rule.sources[self.rule.replaced[i]]:
-            side = self.batch[name]
-            drawn = floats(side.draw(side.any_cells(len(rows), self.rng) if afresh else side.cells[:, rows], self.rng))
-            moves[name] = np.where(self._movable(name, rows) & ~np.isnan(drawn), drawn, self.values[name][rows])
-        if afresh:
-            misses = self._derive(rows, moves)[2]
-            self._move(rows, moves, misses, ~self._disordered(rows, misses))
-        else:
-            self._try(i, rows, moves, partial=False)
+    def _redraw(self, i: int, rows: Rows) -> None:
+        """Try other values from the operands' cells, and then from cells nearby."""
+        given, sources, moves = self.targets[i].known[rows].all(), self._sources(i), {}
+        # A given value is seldom hit, and solving for one operand moves its row less.
+        reach = _SHIFTS[: 4 if given else _candidates(rows), None]
+        for name, each in sources.items():
+            cells = np.repeat(each.side.cells[:, None, rows], len(reach), axis=1)
+            shifts = self.rng.integers(-reach, reach + 1, cells[0].shape)
+            cells[0] += shifts * (self.rng.random(shifts.shape) < 1.5 / len(sources))
+            cells[0] = cells[0].clip(0, each.side.column.fields[0].ordered - 1)
+            moves[name] = self._drawn(name, rows, cells)
+        self._try(i, rows, moves)
 
-    def _sweep(self, i: int, rows: Rows, partial: bool, beyond: bool = False) -> None:
-        """Solve for each operand in turn, the one with most values first, in the rows that still miss."""
-        sources = self.rule.sources[self.rule.replaced[i]]
-        for name in sorted(sources, key=lambda name: -_resolution(self.batch[name], self.rule.roundings[name].step)):
-            if len(left := rows[(self.misses[i, rows] > 0) & self._movable(name, rows)]):
-                for values in self._roots(i, name, left, beyond and not self.batch[name].is_confined):
-                    still = self.misses[i, left] > 0
-                    self._try(i, left[still], {name: values[still]}, partial)
+    def _restart(self, i: int, rows: Rows, evenly: bool) -> None:
+        """Take new operands from any cells, ``evenly`` or at their rates, with the finest of them solved for."""
+        sources, repeated = self._sources(i), np.tile(rows, _candidates(rows))
+        cells = {name: each.side.any_cells(len(repeated), self.rng, evenly) for name, each in sources.items()}
+        moves = {name: self._drawn(name, repeated, own) for name, own in cells.items()}
+        name = max(sources, key=lambda name: (sources[name].movable[rows].mean(), sources[name].resolution))
+        moves[name] = np.where(sources[name].movable[repeated], self._roots(i, name, repeated, moves), moves[name])
+        alike = zip(moves, np.broadcast_arrays(*moves.values()), strict=True)
+        self._try(i, rows, {name: own.reshape(-1, len(rows)) for name, own in alike}, forced=True)
 
-    def _roots(self, i: int, name: str, rows: Rows, beyond: bool) -> Iterator[Floats]:
-        """The operand's values on either side of where the i-th formula meets its goal, or else its bounds."""
-        side, rounding, target = self.batch[name], self.rule.roundings[name], self.batch[self.rule.replaced[i]]
+    def _drawn(self, name: str, rows: Rows, cells: Cells) -> Floats:
+        """Values from these cells, where the operand may move."""
+        drawn = self.variables[name].draw(cells, self.rng)
+        return np.where(self.variables[name].movable[rows] & ~np.isnan(drawn), drawn, self.values[name][rows])
+
+    def _sweep(self, i: int, which: Mask, partial: bool = False, beyond: bool = False) -> None:
+        """Solve for each operand in turn, the one with most values first, in those of the rows that still miss."""
+        for name, each in sorted(self._sources(i).items(), key=lambda item: -item[1].resolution):
+            if len(rows := self.rows[which & (self.misses[i] > 0) & each.movable]):
+                self._try(
+                    i, rows, {name: self._roots(i, name, rows, {}, beyond and not each.side.is_confined)}, partial
+                )
+
+    def _roots(self, i: int, name: str, rows: Rows, moves: Moves, beyond: bool = False) -> Floats:
+        """(4, n) the operand's values about where the i-th formula meets its goal, or else at one of its bounds."""
+        operand, target, step = self.variables[name], self.targets[i], self.variables[name].rounding.step
 
         def derived(x: Floats) -> Floats:
-            return self._evaluate(rows, {name: x}, i + 1)[1][i]
+            return np.broadcast_to(self._evaluate(rows, moves | {name: x}, i + 1)[1][i], x.shape)
 
-        goal = self._goal(i, rows, derived(self.values[name][rows]))
-        if target.options is None or not target.is_confined:  # Aim inside a range, or values would pile up at its ends.
-            goal = np.where(target.known[rows], goal, floats(target.draw(self._cells_near(target, goal), self.rng)))
-        least, most = _bounds(side)
-        if beyond:
-            least, most = (
-                max(least - _BEYOND * (most - least), -np.inf if least < 0 else 0),
-                most + _BEYOND * (most - least),
-            )
-        low, high = np.full(len(rows), least), np.full(len(rows), most)
-        rising = ~(derived(high) < derived(low + (high - low) * 1e-9))
-        for _ in range(min(_MOST_HALVINGS, int(np.log2(1 + (most - least) / (rounding.step or 1e-200))) + 3)):
-            middle = low / 2 + high / 2
-            short = (derived(middle) < goal) == rising
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        for root in (low, high, low - rounding.step, high + rounding.step):
-            root = np.clip(rounding.round(root), least, most)
-            yield root if beyond else _nearest(side, root)
-
-    def _cells_near(self, side: ColumnBatch, values: Floats) -> Cells:
-        numbers = self.rule.roundings[side.column.name].numbers(np.nan_to_num(values, nan=_bounds(side).mean()))
-        return side.column.encode(arrays.from_numbers(numbers, side.column.type))
-
-    def _settled(self, side: ColumnBatch, values: Floats) -> tuple[arrays.Numbers, Mask]:
-        """Derived values as numbers, and which are not null. One that may not be null, and is, is drawn alone."""
-        rounding, alone = self.rule.roundings[side.column.name], np.isnan(values) & (not side.admits_null) & ~side.known
-        numbers = rounding.numbers(values)
-        if side.is_confined and side.options is not None:
-            numbers = side.options[_nearest_place(scaled(side.options, side.column.type), values)]
-        elif side.is_confined:
-            numbers = np.clip(numbers, *side.bounds)
-        if alone.any():
-            numbers[alone] = arrays.to_numbers(side.draw(side.any_cells(alone.sum(), self.rng), self.rng))
-        return numbers, ~np.isnan(values) | alone
+        goal = target.goal(rows, derived(moves.get(name, self.values[name][rows])))
+        if target.options is None or not target.side.is_confined:  # Or values would pile up at the ends of a range.
+            goal = np.where(target.known[rows], goal, target.draw(target.cells_near(goal), self.rng))
+        reach = _BEYOND * (operand.high - operand.low) * beyond
+        least, most = max(operand.low - reach, -np.inf if operand.low < 0 else 0), operand.high + reach
+        low, width, parts = np.full(len(rows), least), most - least, max(2, min(64, _CANDIDATES // len(rows)))
+        ends = derived(low + width * np.array([[1e-9], [1]]))
+        while width > max(step / 4, (most - least) * 2.0**-56):  # Bisection, into more than two parts.
+            width /= parts
+            short = (derived(low + width * np.arange(1, parts)[:, None]) < goal) != (ends[1] < ends[0])
+            low = low + width * short.sum(0)
+        roots = np.clip(operand.rounding.round(low + np.array([[0], [width], [-step], [width + step]])), least, most)
+        return roots if beyond else operand.nearest(roots)
 
 
-def _bounds(side: ColumnBatch) -> Floats:
-    return scaled(side.bounds, side.column.type)
-
-
-def _resolution(side: ColumnBatch, step: float) -> float:
-    """About how many values a column can take."""
-    return len(side.options) if side.options is not None else np.ptp(_bounds(side)) / (step or 1e-200)
-
-
-def _nearest_place(options: Floats, values: Floats) -> Rows:
-    return (options[1:] / 2 + options[:-1] / 2).searchsorted(values)
-
-
-def _nearest(side: ColumnBatch, values: Floats) -> Floats:
-    """The nearest values that the column can draw."""
-    if side.options is None:
-        return np.clip(values, *_bounds(side))
-    options = scaled(side.options, side.column.type)
-    return np.where(np.isnan(values), np.nan, options[_nearest_place(options, values)])
-
-
-def _normal_scores(side: ColumnBatch, values: Floats) -> Floats:
-    """Φ⁻¹ of the column's distribution function."""
-    (low, high), prior = cell_ends(side.ordered), side.column.fields[0].prior
-    cumulative = np.cumsum(np.r_[0, prior[: len(low)]]) / prior[: len(low)].sum()
-    ends = np.maximum.accumulate(np.c_[low, high].ravel())
-    return np.interp(np.interp(values, ends, np.c_[cumulative[:-1], cumulative[1:]].ravel()), _LEVELS, _SCORES)
+def _candidates(rows: Rows) -> int:
+    return int(np.clip(_CANDIDATES // len(rows), 4, len(_SHIFTS)))

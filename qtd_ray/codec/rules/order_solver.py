@@ -114,9 +114,9 @@ class OrderSolver:
             for c in np.flatnonzero(wrong.any(1)).tolist():
                 self.values[c, wrong[c]] = self._from_cells(c, np.flatnonzero(wrong[c]), False, rng)[0]
         self.assigned = known | ~self._ends(self._broken() | gapped)
-        if not self.assigned.all():
-            given = (known & self.valid).any(0)
-            self.assigned |= np.where(given, self.infeasible(in_range=False), self.infeasible(in_range=True))
+        if not self.assigned.all() and (cramped := self.infeasible(in_range=True)).any():
+            self.assigned[:, cramped] = known[:, cramped]
+            self.assigned |= self.infeasible(in_range=False)
         return self.solve(gap_cells, rng)
 
     def _broken(self) -> Mask:

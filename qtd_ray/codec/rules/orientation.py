@@ -9,7 +9,7 @@ import numpy as np
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.ordered import OrderedColumn
-from qtd_ray.codec.rules.equation import Equation, Roundings, Values
+from qtd_ray.codec.rules.equation import LEAST_SHARE, Equation, Roundings, Values
 from qtd_ray.codec.rules.expression import Floats, write
 from qtd_ray.codec.rules.quantity import Rounding, floats
 
@@ -31,11 +31,13 @@ def orientations(
     """
     values, rng = {name: values[name] for name in equation.names}, np.random.default_rng(0)
     ways = [way.with_zero(values) for way in map(equation.solved_for, equation.names) if way]
-    shares = {way: way.share(values, roundings) for way in ways}
+    enough = min(LEAST_SHARE, max(way.share(values, roundings) for way in ways))
+    holding = [way for way in ways if way.share(values, roundings) >= enough]
+    undefined = {way: np.mean(np.isnan(way.value(values)) & ~np.isnan(values[way.target])) for way in holding}
     exact = {way: way.share(values, roundings) for way in (replace(way, loose=False) for way in ways)}
     blurred = {name: _blurred(columns[name], own, roundings[name], rng) for name, own in values.items()}
     losses, errors = {}, {}
-    for way in (way for way in ways if shares[way] >= max(shares.values()) - _MOST_LOST):
+    for way in (way for way in holding if undefined[way] <= min(undefined.values()) + _MOST_LOST):
         derived, real = roundings[way.target].round(way.value(blurred)), values[way.target]
         if (rows := ~np.isnan(derived + real)).any():
             drawn = {name: own[rows] for name, own in (blurred | {way.target: derived}).items()}
