@@ -33,8 +33,14 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
             context.claimed.update(rule.claimed)
             context.replaced.update(rule.replaced)
             notices += rule.notices(measured, settings)
-    rules.sort(key=lambda rule: isinstance(rule, Formulas))  # After all that may move their operands.
-    return tuple(context.columns.values()), tuple(rules), tuple(notices)
+    return tuple(context.columns.values()), _in_turn(rules), tuple(notices)
+
+
+def _in_turn(rules: list[Rule]) -> tuple[Rule, ...]:
+    """Formulas come after all that may move their operands, and before the ties that copy what they derive."""
+    formulas = [rule for rule in rules if isinstance(rule, Formulas)]
+    derived = {name for rule in formulas for name in rule.replaced}
+    return tuple(sorted(rules, key=lambda rule: 1 if rule in formulas else 2 * bool(derived & set(rule.names))))
 
 
 def _settings(table: TableSummary, config: CodecConfig) -> FitSettings:

@@ -7,7 +7,6 @@ comply. Where the budget runs out, the nearest row is kept, and decoding moves i
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -58,4 +57,6 @@ def _taken(conditions: Conditions, rows: Rows) -> Conditions:
         conditions.evidence.cells[rows], {j: own[rows] for j, own in conditions.evidence.weights.items()}
     )
     values = {name: (arrays.take(array, rows), known[rows]) for name, (array, known) in conditions.values.items()}
-    return replace(conditions, evidence=evidence, values=values)
+    return Conditions(
+        evidence, values, conditions.allowed, {name: own[rows] for name, own in conditions.derived.items()}
+    )

@@ -16,13 +16,13 @@ from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnDescription
 from qtd_ray.codec.conditions import Conditions, ConditionsBuilder
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
+from qtd_ray.codec.decoding import RowDecoder
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.fields import FieldMap
 from qtd_ray.codec.fitting import fit_table
 from qtd_ray.codec.limits import MOST_BITS
 from qtd_ray.codec.rules.base import Rule, RuleDescription
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
-from qtd_ray.codec.rules.formula import Formulas
 from qtd_ray.codec.stats import TableStats, TableSummary
 
 
@@ -184,7 +184,7 @@ class TableCodec:
         for name, array in self._read(self._coerced(table)[0], names).items():
             if (column := self._fields.column(name)) in wanted:
                 conditions.fill(column, array)
-                if name in self._derived:  # It has no field, so no evidence can keep it from null.
+                if name in self._decoder.derived:  # It has no field, so no evidence can keep it from null.
                     conditions.allowed[name] = column
             else:
                 conditions.observe(column, array, np.ones(len(table), bool))
@@ -198,61 +198,17 @@ class TableCodec:
         Args:
             first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
         """
-        conditions, spans = conditions or Conditions(Evidence.none(self.layout, 0)), self._fields.spans
-        cells = self._fields.from_rows(conditions.impose(cells, self.layout, rng))
-        drawn = {each.name: conditions.decode(each, cells[spans[each]], rng, first_row) for each in self.columns}
-        batch = self._apply(self.rules, drawn, cells, rng, conditions)
-        drawn |= {
-            name: conditions.restore(name, new.values) for name, new in batch.items() if new.values is not drawn[name]
-        }
+        drawn = self._decoder.decode(cells, rng, conditions or Conditions(Evidence.none(self.layout, 0)), first_row)
         typed = [each.cast(drawn[each.name], dtype) for each, dtype in zip(self.columns, self._types, strict=True)]
         return pa.Table.from_arrays(typed, schema=self.schema)
 
-    def _apply(
-        self,
-        rules: Sequence[Rule],
-        drawn: Mapping[str, pa.Array],
-        cells: Cells,
-        rng: np.random.Generator,
-        conditions: Conditions,
-    ) -> Batch:
-        """The columns that any rule names, changed so that these ``rules`` hold and agree with the (A, B) cells."""
-        fields, batch = self._fields, {}
-        for column in fields.ruled:
-            name, own = column.name, cells[fields.spans[column]]
-            known, allowed = conditions.known(name, cells.shape[1]), conditions.allowed.get(name)
-            roles = name in fields.claimed, name in self._replaced
-            batch[name] = ColumnBatch(column, own, drawn[name], known, allowed, {}, *roles)
-        for rule in reversed(rules):
-            rule.propagate(batch, cells[fields.spans[rule]])
-        for rule in rules:
-            rule.adjust(batch, cells[fields.spans[rule]], rng)
-        return batch
-
     def distances(self, cells: Cells, rng: np.random.Generator, conditions: Conditions) -> NDArray[np.float64]:
-        """(B,) how far values drawn in these cells are from the conditions on the columns that formulas derive.
-
-        At 0, `decode` can meet the conditions without bending the row.
-        """
-        if not self._derived & {*conditions.values, *conditions.allowed}:
-            return np.zeros(len(cells))
-        spans, others = self._fields.spans, [rule for rule in self.rules if not isinstance(rule, Formulas)]
-        cells = self._fields.from_rows(conditions.impose(cells, self.layout, rng))
-        drawn = {each.name: conditions.decode(each, cells[spans[each]], rng, 0) for each in self._fields.ruled}
-        batch = self._apply(others, drawn, cells, rng, conditions)
-        return np.sum([rule.distances(batch, cells[spans[rule]], rng) for rule in self._formulas], axis=0)
+        """(B,) how far rows in these cells are from the conditions on the columns that formulas give, or 0."""
+        return self._decoder.distances(cells, rng, conditions)
 
     @cached_property
-    def _formulas(self) -> list[Formulas]:
-        return [rule for rule in self.rules if isinstance(rule, Formulas)]
-
-    @cached_property
-    def _derived(self) -> set[str]:
-        return {name for rule in self._formulas for name in rule.replaced}
-
-    @cached_property
-    def _replaced(self) -> set[str]:
-        return {name for rule in self.rules for name in rule.replaced}
+    def _decoder(self) -> RowDecoder:
+        return RowDecoder(self._fields)
 
     @cached_property
     def _types(self) -> list[pa.DataType]:

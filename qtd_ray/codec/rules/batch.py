@@ -36,6 +36,7 @@ class ColumnBatch:
         weights: The evidence for the other rows, while conditions are compiled.
         claimed: Whether some rule has claimed the column, while decoding.
         replaced: Whether some rule gives its cells, while decoding.
+        pinned: Whether its values must stay in their cells, while decoding.
         orders: The comparisons of it that have been applied, which a later rule must not break.
     """
 
@@ -47,6 +48,7 @@ class ColumnBatch:
     weights: Weights = field(default_factory=dict)
     claimed: bool = False
     replaced: bool = False
+    pinned: bool = False
     orders: tuple[Comparison, ...] = ()
 
     def take(self, rows: Rows) -> ColumnBatch:

@@ -77,6 +77,7 @@ class FormulaSpec(RuleSpec):
         ordered = [steps[name] for name in graph.static_order() if name in steps]
         for names in connected(each.equation.names for each in ordered):
             own = tuple(each for each in ordered if each.equation.target in names)
+            context.settled.update(frozenset((each.equation.target, name)) for each in own for name in names)
             yield Formulas(own, {name: roundings[name] for name in sorted(names)})
 
 
@@ -136,8 +137,7 @@ class Formulas(Rule):
 
     @classmethod
     def specs(cls, clauses: Sequence[Equation], config: CodecConfig) -> list[FormulaSpec]:
-        discover = config.discover and config.grid == "quantile"
-        return [FormulaSpec(tuple(dict.fromkeys(clauses)), discover)] if clauses or discover else []
+        return [FormulaSpec(tuple(dict.fromkeys(clauses)), config.searches)] if clauses or config.searches else []
 
     def notices(self, measured: None, settings: FitSettings) -> Iterator[str]:
         for step in self.steps:

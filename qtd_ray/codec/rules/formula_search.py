@@ -135,9 +135,11 @@ class FormulaSearch:
         holds, telling = equation.holds(values, self.roundings), _telling(values[equation.target])
         if min(holds[telling].mean(), equation.share(values, self.roundings)) < LEAST_SHARE:
             return False
+        errors = np.abs(values[equation.target] - equation.value(values))
+        if (step := self.roundings[equation.target].step) and np.isclose(errors[holds], step / 2).mean() > 0.75:
+            return False  # Halfway between two formulas, it would pass for either.
         if set(weights) == {1}:
             return True
-        errors = np.abs(values[equation.target] - equation.value(values))
         near_misses = ~holds & (errors <= 2 * equation.tolerance(values, self.roundings))
         is_mean, whole = weights == [1 / len(weights)] * len(weights), all(each.is_integer() for each in weights)
         return near_misses[telling].mean() <= _MOST_NEAR_MISSES and (is_mean or whole or self._is_fine(equation))

@@ -154,6 +154,8 @@ class FormulaSolver:
         misses, before = self._misses(rows, moves), self.misses[:, None, rows]
         worse = (misses > 0) & (before == 0)
         spoilt = worse[len(self.targets) :].any(0) | worse[: 0 if forced else i if partial else None].any(0)
+        for name, values in moves.items():
+            spoilt |= self.variables[name].strays(rows, values)
         scores = np.where(spoilt, np.inf, misses[i])
         best, places = scores.argmin(0), np.arange(len(rows))
         score = scores[best, places]

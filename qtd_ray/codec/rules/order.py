@@ -139,7 +139,8 @@ class OrderSearch(RuleSpec):
                 kept = distances[holds | (fails & (each in signed))]
                 gaps.append(QuantileSketch.of(kept, 1 << 16).summary() if each in gapped else None)
                 habits.append(Habit.of(found[each], each in signed and each in gapped, _MOST_STEPS // len(found)))
-            yield replace(spec.order(gaps, rows, context), habits=tuple(habits))
+            context.forbidding.append(order := replace(spec.order(gaps, rows, context), habits=tuple(habits)))
+            yield order
 
 
 class Habit(NamedTuple):
@@ -202,7 +203,7 @@ class Order(Rule):
         distinct = dict.fromkeys(clauses)
         for names in connected((each.low, each.high) for each in distinct):
             yield OrderSpec(tuple(each for each in distinct if each.low in names))
-        if config.discover and config.grid == "quantile":
+        if config.searches:
             yield OrderSearch()
 
     def notices(self, measured: GapSummary | None, settings: FitSettings) -> Iterator[str]:

@@ -81,7 +81,11 @@ class TieSearch(RuleSpec):
         targets -= context.replaced
         found, position = defaultdict(list), {name: i for i, name in enumerate(ordered)}
         for (source, target), counts in measured.pairs.items():
-            if source in ordered and source not in context.replaced and target in targets:
+            # A tie to a derived column is applied after the formulas, so it may not change one of their operands.
+            late = source in context.replaced and any(
+                {target} < pair and pair & context.replaced for pair in context.settled
+            )
+            if source in ordered and target in targets and not late:
                 spikes, rows = ordered[target].spikes, context.summaries[target].rows
                 others = np.delete(counts, _bins(spikes))
                 equal = others.sum() * _BINS / max(len(others), 1)

@@ -51,6 +51,13 @@ class Variable:
             return np.clip(values, self.low, self.high)
         return np.where(np.isnan(values), np.nan, self.options[_nearest(self.options, values)])
 
+    def strays(self, rows: Rows, values: Floats) -> Mask:
+        """Which of these values leave a cell that they must stay in."""
+        if not self.side.pinned:
+            return np.zeros(values.shape, bool)
+        low, high = (np.append(end, np.nan)[self.side.cells[0, rows]] for end in cell_ends(self.side.ordered))
+        return self.movable[rows] & ((values < low) | (values > high))
+
     def draw(self, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value in each of the (f, ...) cells."""
         return floats(self.side.draw(cells.reshape(len(cells), -1), rng)).reshape(cells.shape[1:])

@@ -223,6 +223,18 @@ def test_solving_for_an_operand_keeps_its_declared_order():
     assert (column(drawn, "low") + column(drawn, "extra") == 500).all()
 
 
+def test_a_threshold_follows_an_operand_that_is_solved_for(lines):
+    codec = fit(lines.append_column("dear", [column(lines, "price") >= 20]))
+    drawn = ignorant(codec, 1000, codec.condition({"total": 60.0}, 1000))
+    assert adds_up(drawn).all() and np.array_equal(column(drawn, "dear"), column(drawn, "price") >= 20)
+
+
+def test_a_tie_copies_a_derived_column(lines):
+    rng, total = np.random.default_rng(1), column(lines, "total")
+    drawn = again(lines.append_column("paid", [np.where(rng.random(N) < 0.6, total, rng.permutation(total))]))
+    assert adds_up(drawn).all() and np.mean(column(drawn, "paid") == column(drawn, "total")) > 0.57
+
+
 def test_a_curve_stores_no_single_value_and_takes_real_pairs_as_conditions():
     x = np.random.default_rng(0).lognormal(0, 1, 500)
     table = pa.table({"x": x, "y": np.arctan(x) + np.cbrt(x)})
