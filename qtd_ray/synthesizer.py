@@ -236,7 +236,7 @@ class Synthesizer:
             np.split(cells, np.cumsum([each.request.rows for each in blocks])[:-1]), blocks, strict=True
         ):
             request = block.request
-            part = complying(self.codec, block.conditions, part, draw, rng, alike=request.table is None)
+            part = complying(self.codec.decoder, block.conditions, part, draw, rng, alike=request.table is None)
             answers.append(request.answer(self.codec.decode(part, rng, request.first_row, block.conditions)))
         return answers
 

@@ -61,6 +61,17 @@ class RowDecoder:
         batch = self._apply(before, drawn, cells, rng, conditions)
         return np.sum([rule.distances(batch, cells[self._fields.spans[rule]], rng) for rule in self._formulas], axis=0)
 
+    def operands(self, cells: Cells, rng: np.random.Generator, conditions: Conditions) -> Cells:
+        """(B, F) the cells that decide the `derived` columns, moved to meet the conditions; `FREE` for the others."""
+        fields, operands = self._fields, _names(self._formulas)
+        cells, drawn = self._draw(fields.ruled, cells, rng, conditions, 0)
+        batch, kept = self._apply(fields.rules, drawn, cells, rng, conditions), np.full_like(cells, FREE)
+        for rule in (rule for rule in fields.rules if operands & set(rule.names)):
+            kept[fields.spans[rule]] = cells[fields.spans[rule]]
+            for name in rule.names if operands & set(rule.replaced) else ():
+                kept[fields.spans[batch[name].column]] = batch[name].column.encode(batch[name].values)
+        return fields.to_rows(kept)
+
     def _draw(
         self, columns: Iterable[Column], cells: Cells, rng: np.random.Generator, conditions: Conditions, first_row: int
     ) -> tuple[Cells, dict[str, pa.Array]]:

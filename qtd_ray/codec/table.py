@@ -184,7 +184,7 @@ class TableCodec:
         for name, array in self._read(self._coerced(table)[0], names).items():
             if (column := self._fields.column(name)) in wanted:
                 conditions.fill(column, array)
-                if name in self._decoder.derived:  # It has no field, so no evidence can keep it from null.
+                if name in self.decoder.derived:  # It has no field, so no evidence can keep it from null.
                     conditions.allowed[name] = column
             else:
                 conditions.observe(column, array, np.ones(len(table), bool))
@@ -198,16 +198,13 @@ class TableCodec:
         Args:
             first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
         """
-        drawn = self._decoder.decode(cells, rng, conditions or Conditions(Evidence.none(self.layout, 0)), first_row)
+        drawn = self.decoder.decode(cells, rng, conditions or Conditions(Evidence.none(self.layout, 0)), first_row)
         typed = [each.cast(drawn[each.name], dtype) for each, dtype in zip(self.columns, self._types, strict=True)]
         return pa.Table.from_arrays(typed, schema=self.schema)
 
-    def distances(self, cells: Cells, rng: np.random.Generator, conditions: Conditions) -> NDArray[np.float64]:
-        """(B,) how far rows in these cells are from the conditions on the columns that formulas give, or 0."""
-        return self._decoder.distances(cells, rng, conditions)
-
     @cached_property
-    def _decoder(self) -> RowDecoder:
+    def decoder(self) -> RowDecoder:
+        """What `decode` runs, and `rejection` asks about rows."""
         return RowDecoder(self._fields)
 
     @cached_property

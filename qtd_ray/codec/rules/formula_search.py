@@ -136,7 +136,7 @@ class FormulaSearch:
         if min(holds[telling].mean(), equation.share(values, self.roundings)) < LEAST_SHARE:
             return False
         errors = np.abs(values[equation.target] - equation.value(values))
-        if (step := self.roundings[equation.target].step) and np.isclose(errors[holds], step / 2).mean() > 0.75:
+        if (step := self.roundings[equation.target].step) and np.isclose(errors[holds] / step, 0.5).mean() > 0.75:
             return False  # Halfway between two formulas, it would pass for either.
         if set(weights) == {1}:
             return True
