@@ -71,6 +71,8 @@ def fit(
     max_steps: int | None = None,
     columns: Mapping[str, str] | None = None,
     rules: Sequence[str] = (),
+    discover: bool = True,
+    ignore: Sequence[str] = (),
     method: str = "qtd",
     read: ReadOptions | None = None,
     device: str | None = None,
@@ -85,6 +87,8 @@ def fit(
         max_steps: Steps to train for at most.
         columns: The kind of each column that should not be guessed, such as ``{"zip": "category"}``.
         rules: What must hold in every row, such as ``"start <= end"``.
+        discover: Whether to look for other rules that the table obeys. ``model.codec.describe_rules()`` lists them.
+        ignore: The rules not to adopt if they are found, as that lists them; or columns to find none about.
         method: "qtd", or "gaussian" for the continuous baseline.
         read: How to read a text file, where it is ambiguous.
         device: "cpu" or "cuda". By default a GPU if there is one.
@@ -98,7 +102,7 @@ def fit(
     return Synthesizer.fit(
         data,
         read=read,
-        codec=CodecConfig(columns=columns or {}, rules=rules),
+        codec=CodecConfig(columns=columns or {}, rules=rules, discover=discover, ignore=ignore),
         model=ModelConfig(method),
         training=TrainConfig(seed, time_budget, max_steps),
         device=device,

@@ -25,6 +25,7 @@ from qtd_ray.cli.flags import (
     Seed,
     TrainFlags,
 )
+from qtd_ray.cli.inspection import announce_rules
 from qtd_ray.cli.outputs import check_apart
 from qtd_ray.cluster.watch import Advance, Watcher
 
@@ -61,6 +62,7 @@ def quantize(
     table = _table(data, f"{out.partition('?')[0]}/codes.arrow")
     with connect():
         shards = quantize(table, out, **options, overwrite=overwrite, watcher=_Console())
+    announce_rules(shards.codec)
     say(f"Wrote {sum(shards.sizes):,} rows of {shards.codec.layout.bits:,} bits to {shards.folder}")
 
 

@@ -82,7 +82,16 @@ class CodecFlags(Flags):
     ] = None
     rules: Annotated[
         list[str] | None,
-        Option("--rule", metavar="RULE", help="What holds in every row: 'start <= end' or 'seen(a, b)'."),
+        Option(
+            "--rule", metavar="RULE", help="What holds in every row: 'a <= b', 'c = a * b' or 'if a = 0 then b = 0'."
+        ),
+    ] = None
+    discover: Annotated[
+        bool | None, Option("--discover/--no-discover", help="Whether to look for other rules. By default, yes.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="RULE|NAME", help="Drop a found rule, as inspect lists it, or all about a column. Repeatable."),
     ] = None
     min_count: Annotated[
         int | None, Option(metavar="N", help="Withhold text that is in fewer rows than this. By default 5.")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import json
 import sys
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -13,17 +15,21 @@ from qtd_ray.cli.console import notices, printable, progress
 from qtd_ray.cli.flags import CodecFlags, Data, ReadFlags
 
 if TYPE_CHECKING:
+    from qtd_ray.codec.rules.base import RuleDescription
     from qtd_ray.codec.table import TableCodec
+
+_MOST_LISTED = 50
 
 
 def inspect(
     data: Data,
     *,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    all_rules: Annotated[bool, Option("--all-rules", help=f"List every rule, not just {_MOST_LISTED}.")] = False,
     codec: CodecFlags,
     read: ReadFlags,
 ) -> None:
-    """Show each column's kind, cells and bits, and what is withheld."""
+    """Show each column's kind, cells and bits, what is withheld, and the rules."""
     from qtd_ray.codec.table import TableCodec
 
     config = codec.build()
@@ -31,11 +37,49 @@ def inspect(
     with progress("Counting") as bar:
         table_codec = TableCodec.fit(source.schema, bar.counting(source), config)
     if as_json:
-        columns = [dataclasses.asdict(column) for column in table_codec.describe()]
-        print(json.dumps({"rows": table_codec.rows, "bits": table_codec.layout.bits, "columns": columns}, indent=2))
+        derived = _derived(table_codec)
+        columns = [dataclasses.asdict(each) | {"derived": each.name in derived} for each in table_codec.describe()]
+        rules = [dataclasses.asdict(each) for each in table_codec.describe_rules()]
+        size = {"rows": table_codec.rows, "bits": table_codec.layout.bits}
+        print(json.dumps(size | {"columns": columns, "rules": rules}, indent=2))
     else:
         _print_table(table_codec)
+        _print_rules(table_codec.describe_rules(), None if all_rules else _MOST_LISTED)
     notices(table_codec.notices)
+
+
+def announce(codec: TableCodec) -> None:
+    """Print what a user should know of a codec before it is trained with."""
+    notices(codec.notices)
+    announce_rules(codec)
+
+
+def announce_rules(codec: TableCodec) -> None:
+    """Say so if the codec has rules that nobody declared."""
+    if found := sum(not each.declared for each in codec.describe_rules()):
+        notices([f"Found {found:,} rule{'s' * (found > 1)} that the table obeys; `qtd-ray inspect` lists them."])
+
+
+def _derived(codec: TableCodec) -> set[str]:
+    """The columns that follow from others. Those that a rule only draws together do not."""
+    return {name for rule in codec.rules if set(rule.replaced) < set(rule.names) for name in rule.replaced}
+
+
+def _print_rules(rules: Sequence[RuleDescription], most: int | None) -> None:
+    """One to a line, never wrapped, so that it can be copied into a flag."""
+    headings = {True: "Declared rules:", False: "Found rules (--ignore RULE drops one, and --no-discover all):"}
+    for declared, heading in headings.items():
+        if own := [each for each in rules if each.declared == declared]:
+            print(f"\n{heading}")
+            for each in own[:most]:
+                remark = f"   # but for {_percent(each.exceptions)} of rows" * bool(each.exceptions)
+                print(f"  {_encodable(printable(each.text))}{remark}")
+            if most and len(own) > most:
+                print(f"  ... and {len(own) - most:,} more, which --all-rules lists")
+
+
+def _percent(share: float) -> str:
+    return f"{Decimal(f'{100 * share:.2g}'):f}%"
 
 
 def _print_table(codec: TableCodec) -> None:
@@ -46,6 +90,7 @@ def _print_table(codec: TableCodec) -> None:
     table = Table(
         Column("column", overflow="fold"), "type", "kind", *numbers, "values", "rows withheld", box=None, pad_edge=False
     )
+    derived = _derived(codec)
     for column in codec.describe():
         if column.categories:
             values = ", ".join(map(str, column.categories[:20]))
@@ -53,7 +98,8 @@ def _print_table(codec: TableCodec) -> None:
             values = "" if column.min is None else f"{column.min} .. {column.max}"
         values = values if len(values) <= 44 else f"{values[:41]}..."
         values = ", ".join(filter(None, [values, "null" * column.nullable]))
-        cells = column.name, column.type, column.kind, column.cells, column.bits, values, column.withheld or ""
+        kind = "derived" if column.name in derived else column.kind
+        cells = column.name, column.type, kind, column.cells, column.bits, values, column.withheld or ""
         table.add_row(*(_encodable(printable(str(cell))) for cell in cells))
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
     console.print(table)

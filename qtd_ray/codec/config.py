@@ -16,8 +16,9 @@ class CodecConfig:
 
     Attributes:
         columns: The kind of any column that is guessed wrongly, by name, such as ``{"zip": "category"}``.
-        rules: What must hold in every row: ``"start <= end"``, ``"low < mid < high"``, or ``"seen(city, state)"``
-            for only those combinations that the data has. Put a name with such signs in it between backticks.
+        rules: What must hold in every row: ``"start <= end"``, ``"total = price * quantity"``,
+            ``"if status = retired then salary is null"``, or ``"seen(city, state)"`` for only those combinations
+            that the data has. Put a name with such signs in it between backticks.
         min_count: Text in fewer rows than this is withheld, as are numbers with fewer rows at or beyond them.
         bits: Bits per numeric field. By default they follow from the size of the table.
         grid: ``"quantile"`` cells follow the data. ``"uniform"`` cells are the paper's: equally wide, and flat inside.
@@ -45,6 +46,8 @@ class CodecConfig:
         object.__setattr__(self, "columns", dict(self.columns))
         for name, texts in ("rules", self.rules), ("ignore", self.ignore):
             object.__setattr__(self, name, (texts,) if isinstance(texts, str) else tuple(texts))
+            if not all(isinstance(each, str) for each in getattr(self, name)):
+                raise ValueError(f"{name} must be a list of texts, not {texts!r}")
         for name, kind in self.columns.items():
             kind_named(kind, name)
         if not isinstance(self.min_count, int) or self.min_count < 1:

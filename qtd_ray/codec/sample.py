@@ -51,10 +51,13 @@ class RowSample:
         return {name: arrays.take(array, rows) for name, array in self.columns.items()}
 
     def _bounded(self) -> RowSample:
-        keys, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
-        counts, kept = np.bincount(group, self.counts).astype(np.int64), slice(self.cap)
-        columns = {name: arrays.take(array, first[kept]) for name, array in self.columns.items()}
-        return RowSample(columns, keys[kept], counts[kept], self.cap)
+        # Sorting values is many times faster than sorting their places, so that is done for the kept rows alone.
+        ascending = np.sort(self.keys)
+        keys = np.r_[ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]][: self.cap]
+        rows = np.flatnonzero(self.keys <= keys.max(initial=0))
+        _, first, group = np.unique(self.keys[rows], return_index=True, return_inverse=True)
+        columns = {name: arrays.take(array, rows[first]) for name, array in self.columns.items()}
+        return RowSample(columns, keys, np.bincount(group, self.counts[rows]).astype(np.int64), self.cap)
 
 
 def _words(array: pa.Array) -> NDArray[np.uint64]:

@@ -14,7 +14,7 @@ from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.limits import check_width, most_distinct, sampled_rows
-from qtd_ray.codec.messages import no_such_column
+from qtd_ray.codec.messages import no_such_column, suggestion
 from qtd_ray.codec.numbers.counts import ValueCounts
 from qtd_ray.codec.numbers.sketch import QuantileSketch
 from qtd_ray.codec.rules.base import RuleSpec
@@ -107,6 +107,7 @@ class TableStats:
         schema, specs = pa.schema([each.remove_metadata() for each in table.schema]), rule_specs(config)
         _check_columns(schema, config)
         _check_rules(schema, specs, config)
+        _check_ignored(schema, config)
         cap, plain, columns = most_distinct(len(schema)), {}, {}
         for name, column in zip(schema.names, table.columns, strict=True):
             plain[name] = arrays.plain(column, name, arrays.plain_type(column.type))
@@ -161,3 +162,17 @@ def _check_rules(schema: pa.Schema, specs: Sequence[RuleSpec], config: CodecConf
     kinds = {name: kind_named(kind, name) for name, kind in config.columns.items()}
     for spec in specs:
         spec.check(schema, kinds)
+
+
+def _check_ignored(schema: pa.Schema, config: CodecConfig) -> None:
+    """Each must be a column, or a rule that could be declared."""
+    for text in sorted(set(config.ignore).difference(schema.names)):
+        try:
+            declared = CodecConfig(rules=text)
+        except ValueError:
+            hint = suggestion(text, schema.names)
+            raise ValueError(f"cannot ignore {text!r}, which is neither a rule nor a column; {hint}") from None
+        try:
+            _check_rules(schema, rule_specs(declared), declared)
+        except ValueError as error:
+            raise ValueError(f"cannot ignore {text!r}: {error}") from None

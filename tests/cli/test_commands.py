@@ -214,3 +214,29 @@ def test_a_stopped_command_leaves_the_earlier_output(home, tmp_path):
         process.send_signal(signal.SIGTERM)
         assert b"Traceback" not in process.stderr.read()
     assert process.returncode and [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_inspect_lists_the_rules_that_a_fit_finds_and_any_can_be_switched_off(run, monkeypatch):
+    rng = np.random.default_rng(0)
+    status, age = rng.choice(["[red]\x1b[2J", "working"], 400), rng.integers(20, 70, 400)
+    pay = pa.array(rng.integers(100, 900, 400), mask=(status != "working") | (rng.random(400) < 0.3))
+    qtd_ray.write_table(pa.table({"status": status, "pay": pay, "age": age, "older": age > 50}), "staff.csv")
+
+    def listed(options=""):
+        return {
+            each["text"]: each["declared"]
+            for each in json.loads(run(f"inspect staff.csv --json {options}").out)["rules"]
+        }
+
+    lookup, implication = listed()
+    shown = run("inspect staff.csv").out
+    assert (
+        "  older = lookup(age)\n" in shown and "derived" in shown and r"[red]\x1b[2J" in shown and "\x1b" not in shown
+    )
+    assert listed(f"--ignore '{lookup}'") == listed("--ignore age") == {implication: False}
+    assert listed(f"--no-discover --rule '{lookup}'") == {lookup: True}
+    Path("off.toml").write_text("[codec]\ndiscover = false\nignore = ['older']")
+    assert not listed("--config off.toml") and listed("--config off.toml --discover") == {implication: False}
+    assert "note: Found 2 rules" in run("fit staff.csv --out staff.qtd --max-steps 1 --device cpu").err
+    monkeypatch.setattr("qtd_ray.cli.inspection._MOST_LISTED", 1)
+    assert "and 1 more" in run("inspect staff.csv").out and run("inspect staff.csv --all-rules").out == shown

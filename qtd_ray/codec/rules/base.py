@@ -46,7 +46,6 @@ class FitContext:
         replaced: Those that they have replaced.
         forbidding: Rules that have been fitted, whose exclusions need not be found again.
         settled: Pairs of columns that a lookup or a one-hot group relates, even one that is switched off.
-        offered: The text of every rule that a search has asked about.
     """
 
     summaries: Mapping[str, ColumnSummary]
@@ -58,24 +57,38 @@ class FitContext:
     replaced: set[str] = field(default_factory=set)
     forbidding: list[Rule] = field(default_factory=list)
     settled: set[frozenset[str]] = field(default_factory=set)
-    offered: set[str] = field(default_factory=set)
+    _offered: set[str] = field(default_factory=set)
     _pinned: dict[str, Numbers] = field(default_factory=dict)
 
     def wanted(self, text: str, names: Iterable[str]) -> bool:
         """Whether a search may adopt the rule that is written ``text``, about these columns."""
-        self.offered.add(text)
-        return not any(each in self.ignored for each in (text, *names))
+        self._offered.add(_squeezed(text))
+        return _squeezed(text) not in self._unwanted and not any(name in self.ignored for name in names)
+
+    def notices(self) -> Iterator[str]:
+        """What was to be ignored, but no search came across."""
+        for text in self.ignored:
+            if text not in self.columns and _squeezed(text) not in self._offered:
+                yield f"No rule that was found is written {text!r}, so ignoring it has no effect."
+
+    @cached_property
+    def _unwanted(self) -> set[str]:
+        return set(map(_squeezed, self.ignored))
 
     @cached_property
     def survey(self) -> Survey:
         """The sample in bins, which the searches for rules about cells share."""
-        return Survey.of(self.columns, self.sample)
+        return Survey.of({name: each for name, each in self.columns.items() if name not in self.ignored}, self.sample)
 
     def cut(self, name: str, edges: Numbers) -> None:
         """Make cells of a number or a timestamp start at these positions. Its cells are then numbered anew."""
         if len(edges):
             self._pinned[name] = np.union1d(self._pinned.get(name, edges), edges)
             self.columns[name] = cut_at(self.columns[name], self._pinned[name])
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
 
 
 @dataclass(frozen=True)

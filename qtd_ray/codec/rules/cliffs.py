@@ -5,8 +5,8 @@ so is a rare outcome in the group where it is rarest. There the rate has already
 region, and more rows would reach into it. At the boundary of a rule the rate falls off a cliff. So the rows that a
 region lacks are reckoned at the rate of its *weakest neighbour*, and not at the column's mean rate.
 
-Each function takes ``hits``, (s, K): how many rows of each of s sets lie in each bin; and ``rows``, (K,): all the rows
-in each bin. It returns (s, K) the bins that each set avoids, which for most sets are none.
+A function takes ``hits``, (s, K): how many rows of each of s sets lie in each bin; and ``rows``, (K,): all the rows
+in each bin. Most return (s, K) the bins that each set avoids, which for most sets are none.
 """
 
 from __future__ import annotations
@@ -51,7 +51,9 @@ def avoided_levels(hits: NDArray[Any], rows: NDArray[Any], tolerance: NDArray[An
     # A rate that rests on a row or two may well be far lower.
     weakest = np.where(empty, np.inf, rate * hits / (hits + 1)).min(1, keepdims=True)
     weakest[weakest > 1] = 0
-    avoided = empty & (rows * -np.log1p(-weakest) >= LEVEL_NATS)
+    # A set that keeps to just one level is simpler said so than with the small ones left open.
+    confined = np.count_nonzero(~empty, axis=1, keepdims=True) == 1
+    avoided = empty & (confined | (rows * -np.log1p(-weakest) >= LEVEL_NATS))
     return avoided & _is_abrupt((hits * avoided).sum(1), avoided @ rows, weakest[:, 0])[:, None]
 
 
@@ -78,6 +80,12 @@ def avoided_start(hits: NDArray[Any], rows: NDArray[Any]) -> Mask:
         & (rate(np.minimum(mirror, cut), cut) <= MOST_EXCEPTIONS * brink)
     )
     return (np.arange(last) < cut[:, None]) & (steep & _is_abrupt(strays, rows_below[cut], brink))[:, None]
+
+
+def avoids_first(hits: NDArray[Any], rows: NDArray[Any]) -> bool:
+    """Whether one set, with (K,) ``hits``, avoids the first bin of a line although it is common just after it."""
+    near = slice(1, 2 + int(hits[1:].cumsum().searchsorted(BRINK_ROWS)))
+    return bool(_is_abrupt(hits[0], rows[0], hits[near].sum() / (rows[near].sum() + 1)))
 
 
 def _is_abrupt(strays: NDArray[Any], rows: NDArray[Any], rate: NDArray[Any]) -> Mask:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from math import lgamma, log
 from typing import Any
 
@@ -20,13 +21,15 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS
 from qtd_ray.codec.rules.clause import Clause
-from qtd_ray.codec.rules.cliffs import LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start
+from qtd_ray.codec.rules.cliffs import LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start, avoids_first
 from qtd_ray.codec.rules.phrasing import phrased
 from qtd_ray.codec.rules.survey import MOST_EXCEPTIONS, Term, crosstab
 
 _MOST_SEEDS = 64
-_MOST_CODES = 12
-"""A number with no more values than this, such as a month or a grade, is always searched as a category too."""
+_LEAST_ROWS = 15
+"""What holds in each of fewer rows may well fail in the next one, unless those rows are a column's nulls."""
+_LEAST_NEW = 0.5
+"""This share of a box along a line must be new, or a slanting boundary would become a long staircase."""
 _MOST_TABLE = 1 << 20
 """Two columns with more pairs of levels than this have too few rows for each to show what they avoid."""
 
@@ -54,6 +57,28 @@ class _Box:
         return [int(term.rows @ bins) for term, bins in zip(self.terms, self.bins, strict=True)]
 
     @property
+    def is_along_line(self) -> bool:
+        sides = zip(self.terms, self.bins, strict=True)
+        return any(term.is_measure and 1 < bins[: term.line].sum() < term.line - 1 for term, bins in sides)
+
+    @property
+    def is_in_a_tail(self) -> bool:
+        """Whether it has just the spike at one end of a number, towards which the other side's rows dwindle."""
+        for (x, y), (s, t) in (self.terms, self.bins), (self.terms[::-1], self.bins[::-1]):
+            if x.is_measure and s[: x.line].sum() == 1 and (s[0] or s[x.line - 1]):
+                line = np.arange(x.line)[:: 1 if s[0] else -1]
+                if not avoids_first(np.bincount(x.bins, t[y.bins], x.size)[line], x.rows[line]):
+                    return True
+        return False
+
+    def rests_on(self, min_count: int) -> bool:
+        """Whether there are enough rows on each side."""
+        nulls = (term.column.nullable and not bins[:-1].any() for term, bins in zip(self.terms, self.bins, strict=True))
+        return all(
+            rows >= max(min_count, _LEAST_ROWS * (not null)) for rows, null in zip(self.rows, nulls, strict=True)
+        )
+
+    @property
     def clause(self) -> Clause:
         n, (a, b) = len(self.terms[0].bins), self.rows
         return replace(phrased(self.terms, self.bins), lift=self.inside * n / (a * b), exceptions=self.inside / n)
@@ -61,17 +86,30 @@ class _Box:
 
 def find_clauses(context: FitContext) -> list[Clause]:
     """The implications between pairs of columns, in the order of the later column of each."""
-    survey, adopted, found = context.survey, _Adopted(context), []
-    for x, y in survey.pairs:
-        if {x.name, y.name} & context.replaced or frozenset((x.name, y.name)) in context.settled:
-            continue
-        boxes = [*_boxes(x, y), *(each.flipped for each in _boxes(y, x))]
-        for box in sorted(boxes, key=lambda box: (box.inside > 0, -box.nats)):
-            if box.nats >= survey.significance and min(box.rows) >= context.settings.min_count and adopted.add(box):
-                found.append((box.nats, box.clause))
-    strongest = set(sorted(range(len(found)), key=lambda i: -found[i][0])[:MOST_EXCLUSIONS])
-    clauses = (clause for i, (_, clause) in enumerate(found) if i in strongest)
+    survey, adopted, found = context.survey, _Adopted(context), list[_Box]()
+    for _, pairs in groupby(survey.pairs, key=lambda pair: pair[1]):
+        boxes = []
+        for x, y in pairs:
+            if not {x.name, y.name} & context.replaced and frozenset((x.name, y.name)) not in context.settled:
+                boxes += [*_boxes(x, y), *(each.flipped for each in _boxes(y, x))]
+        sure = (box for box in boxes if box.nats >= survey.significance and box.rests_on(context.settings.min_count))
+        ranked = sorted(sure, key=lambda box: (box.inside > 0, -round(box.nats, 6)))
+        found += _pruned([box for box in ranked if not box.is_in_a_tail and adopted.add(box)])
+    strongest = set(sorted(found, key=lambda box: -box.nats)[:MOST_EXCLUSIONS])
+    clauses = (box.clause for box in found if box in strongest)
     return [clause for clause in clauses if context.wanted(str(clause), clause.names)]
+
+
+def _pruned(boxes: list[_Box]) -> list[_Box]:
+    """Without those that others of the same columns, which were adopted later, cover between them."""
+    for box in list(boxes):
+        left = np.ones([bins.sum() for bins in box.bins], bool)
+        for other in boxes:
+            if other is not box and other.terms == box.terms and other.inside <= box.inside:
+                left[np.ix_(*(theirs[ours] for ours, theirs in zip(box.bins, other.bins, strict=True)))] = False
+        if not left.any():
+            boxes.remove(box)
+    return boxes
 
 
 def _boxes(x: Term, y: Term) -> Iterator[_Box]:
@@ -81,25 +119,16 @@ def _boxes(x: Term, y: Term) -> Iterator[_Box]:
     table = crosstab(x.levels, y.bins, (levels, y.size)).astype(np.float32)
     seeds = _seeds(x)
     if len(y.level_rows) > 1:
-        by_level = table @ (y.level[:, None] == np.arange(len(y.level_rows))) if y.is_many_valued else table
+        by_level = table @ (y.level[:, None] == np.arange(len(y.level_rows))) if y.is_measure else table
         for s, t in _level_boxes(by_level, seeds, x.level_rows, y.level_rows):
-            if not _is_tail(x, s, by_level @ t) and not _is_tail(y, t, s @ by_level):
-                yield _Box.of(x, y, s[x.level], t[y.level], int(s @ by_level @ t), _choice(s) + _choice(t))
+            yield _Box.of(x, y, s[x.level], t[y.level], int(s @ by_level @ t), _choice(s) + _choice(t))
     if y.line > 2:
         hits, rows, ends = (seeds @ table)[:, : y.line], y.rows[: y.line], np.zeros((2 * len(seeds), y.size), bool)
         ends[:, : y.line] = np.vstack([avoided_start(hits, rows), avoided_start(hits[:, ::-1], rows[::-1])[:, ::-1]])
         for t in {each.tobytes(): each for each in ends[ends.any(1)]}.values():
             for s in avoided_levels(np.tile(table @ t, (2, 1)), x.level_rows, np.array([[0], [MOST_EXCEPTIONS]])):
-                if s.any() and not _is_tail(x, s, table @ t):
+                if s.any():
                     yield _Box.of(x, y, s[x.level], t, int(s @ table @ t), _choice(s) + log(2 * y.line))
-
-
-def _is_tail(term: Term, levels: Mask, hits: NDArray[Any]) -> bool:
-    """Whether levels are just the ends of a long line, which only `avoided_start` may judge. Codes are scattered."""
-    if term.is_many_valued or term.line <= _MOST_CODES or (line := levels[: term.line]).sum() < 2:
-        return False
-    occupied = np.flatnonzero((hits[: term.line] > 0) & ~line)
-    return not len(occupied) or not line[occupied[0] : occupied[-1]].any()
 
 
 def _seeds(term: Term) -> Mask:
@@ -166,9 +195,13 @@ class _Adopted:
         for third in allowed[x].keys() & allowed[y].keys():
             open_pairs &= allowed[x][third][s].astype(np.float32) @ allowed[third][y][:, t] > 0
         share = x.rows[s] @ open_pairs @ y.rows[t] / (x.rows[s].sum() * y.rows[t].sum())
-        if adopted := bool(share * box.nats >= (REGION_NATS if box.inside else LEVEL_NATS)):
+        enough = share * box.nats >= (REGION_NATS if box.inside else LEVEL_NATS)
+        new_rows = x.rows[s] @ open_pairs.any(1), y.rows[t] @ open_pairs.any(0)
+        enough &= bool(np.all(new_rows >= np.minimum(box.rows, _LEAST_ROWS)))
+        adopted = enough and share >= _LEAST_NEW * box.is_along_line
+        if adopted or not share:  # One that is implied may in turn imply others.
             self._forbid(box.terms, box.bins, soft=box.inside > 0)
-        return adopted
+        return bool(adopted)
 
     def _forbid(self, terms: Sequence[Term], bins: Sequence[Mask], soft: bool) -> None:
         x, y = terms

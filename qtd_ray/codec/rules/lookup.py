@@ -20,8 +20,9 @@ from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Weights
 from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.columns.value_set import ValueSet
 from qtd_ray.codec.records import Record, read_array
-from qtd_ray.codec.rules.axis import axis_of, positions
+from qtd_ray.codec.rules.axis import axis_of
 from qtd_ray.codec.rules.base import Columns, FitContext, RuleDescription, RuleSpec
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS, Box, CellRule, CellRuleSpec
@@ -207,39 +208,36 @@ class Lookup(CellRule):
 
     def adjust(self, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
         """A target with many values to a cell gets the very value."""
-        target = batch[self.target]
-        if self._is_inside_cells:
-            key = self._key_of_rows(batch[self.source])
-            numbers = arrays.to_numbers(self.values)[key]
-            follows = arrays.present(self.values)[key] & (self.is_derived | (self._cells[0, key] == target.cells[0]))
-            follows &= ~target.known & (key != FREE) & (target.allowed is None or target.admits(numbers))
-            target.set_numbers(np.where(follows, numbers, target.numbers))
+        if not self._is_inside_cells:
+            return
+        target, key = batch[self.target], self._keys[batch[self.source].cells[0]]
+        follows = (self.decided & self._admitted(target))[key] & (self._cells[0, key] == target.cells[0])
+        target.set_numbers(np.where(follows & ~target.known, arrays.to_numbers(self.values)[key], target.numbers))
 
     def _breaches(self, batch: Batch) -> NDArray[np.intp]:
-        target, key = batch[self.target], self._key_of_rows(batch[self.source])
-        wanted, found = self._codes(target)
-        return (self._is_hard[key] & (key != FREE) & target.known & (found != wanted[key])).astype(np.intp)
+        target, cell = batch[self.target], batch[self.source].cells[0]
+        (wanted, found), key = self._codes(target), self._keys[cell]
+        return (self._is_hard[key] & (cell != FREE) & target.known & (found != wanted[key])).astype(np.intp)
 
     def _fitting(self, target: ColumnBatch) -> Mask:
         """(B, keys) which keys can give what is known or asked of the target."""
         wanted, found = self._codes(target)
         asked = target.weights[0][..., self._cells[0]] > 0 if 0 in target.weights else np.True_
-        if self._is_inside_cells and target.allowed is not None:
-            asked = asked & (target.admits(arrays.to_numbers(self.values)) | ~arrays.present(self.values))
+        if target.is_confined:
+            asked = asked & self._admitted(target)
         return np.where(target.known[:, None], found[:, None] == wanted, asked) | ~self._is_hard
+
+    def _admitted(self, target: ColumnBatch) -> Mask:
+        """Which keys have a value that lies in the target's range or set."""
+        if isinstance(target.allowed, ValueSet):
+            return arrays.index_in(self.values, target.allowed.options) >= 0
+        return arrays.present(self.values) & (not target.is_confined or target.admits(arrays.to_numbers(self.values)))
 
     def _codes(self, target: ColumnBatch) -> tuple[NDArray[Any], NDArray[Any]]:
         """A number for the target of each key and for that of each row, which are equal if those are."""
         if not self._is_inside_cells:
             return self._cells[0], target.cells[0]
         return arrays.index_in(self.values, self.values), arrays.index_in(target.values, self.values)
-
-    def _key_of_rows(self, source: ColumnBatch) -> NDArray[np.intp]:
-        """(B,) by the source's value, which another rule may have moved out of its cell; `FREE` if it has none."""
-        key = np.where(source.cells[0] == FREE, FREE, self._keys[source.cells[0]])
-        if axis_of(source.column) is None:
-            return key
-        return np.where(source.valid, self.edges.searchsorted(positions(source.column, source.values), "right"), key)
 
     _cells = cached_property(target_cells)
     _keys = cached_property(_key_of_cell)

@@ -45,7 +45,7 @@ def _predicates(term: Term, bins: Mask) -> tuple[Predicate, ...]:
 def _labels(term: Term) -> list[Any]:
     """How each level is written: None for null, and an ellipsis for one that has no single value."""
     column, axis = term.column, axis_of(term.column)
-    if axis and term.is_many_valued:
+    if axis and term.is_measure:
         labels = [..., *written(arrays.from_numbers(term.lows[term.level[: term.line] == 1], axis.type))]
     elif axis:
         labels = written(arrays.from_numbers(term.lows, axis.type))

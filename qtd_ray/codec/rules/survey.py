@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.rules.axis import axis_of, positions
 
 FALSE_ALARMS = 1e-3
@@ -24,6 +25,8 @@ MOST_EXCEPTIONS = 0.04
 """A rule that nearly holds is broken by at most this share of the rows that would break it by chance."""
 
 _MOST_BINS = 256
+_MOST_CODES = 12
+"""A number with no more values than this, such as a month or a grade, is searched as a category too."""
 _SPIKE_SHARE = 0.02
 """Zero, or a value at one end, stands apart from a number's others if it is in this share of the rows."""
 _MOST_PAIRS = 3000
@@ -44,7 +47,7 @@ class Term:
         column: Its encoding.
         bins: (n,) the bin of each row.
         level: (K,) the level of each bin. A rule may name any set of levels. They are the bins, except that a number
-            with many values has just three: a spike such as 0, the other values, and null.
+            that is no code has just three: a spike such as 0, the other values, and null.
         lows: The least position on the axis in each of the leading bins, which lie along a line.
         highs: The greatest.
     """
@@ -58,25 +61,19 @@ class Term:
     @classmethod
     def of(cls, column: Column, array: pa.Array) -> Term:
         if (axis := axis_of(column)) is None or axis.is_enumerated:
-            line = axis.spikes if axis else np.zeros(0)
-            return cls(
-                column, column.encode(array)[0].clip(0).astype(np.intp), np.arange(column.fields[0].size), line, line
-            )
-        valid = arrays.present(array)
-        values, value, counts = np.unique(
-            positions(column, array)[valid].clip(*axis.bounds), return_inverse=True, return_counts=True
-        )
-        special = counts * np.isin(values, np.intersect1d(axis.spikes, [0, *axis.bounds]))
-        spike = special >= max(special.max(initial=0), _SPIKE_SHARE * len(valid))
+            bins, size = column.encode(array)[0].clip(0).astype(np.intp), column.fields[0].size
+            lows = highs = axis.spikes if axis else np.zeros(0)
+        else:
+            valid = arrays.present(array)
+            along, lows, highs = _fine_bins(positions(column, array)[valid].clip(*axis.bounds), _special(axis))
+            bins, size = np.full(len(valid), len(lows)), len(lows) + column.nullable
+            bins[valid] = along
+        if axis is None or _is_code(axis):
+            return cls(column, bins, np.arange(size), lows, highs)
+        rows = np.bincount(bins, minlength=size)[: len(lows)] * np.isin(lows, _special(axis))
+        spike = rows >= max(rows.max(initial=0), _SPIKE_SHARE * len(bins))
         spike &= spike.cumsum() == 1
-        rank = (
-            np.arange(len(values)) if len(values) <= _MOST_BINS else (counts.cumsum() - 1) * _MOST_BINS // valid.sum()
-        )
-        new = (np.diff(rank, prepend=-1) > 0) | spike | np.roll(spike, 1)
-        bins = np.full(len(valid), new.sum())
-        bins[valid] = (new.cumsum() - 1)[value]
-        level = np.r_[spike[new], np.full(int(column.nullable), 1 + spike.any())].astype(np.intp)
-        return cls(column, bins, level, values[new], values[np.roll(new, -1)])
+        return cls(column, bins, np.r_[spike, [1 + spike.any()] * column.nullable].astype(np.intp), lows, highs)
 
     @property
     def name(self) -> str:
@@ -102,6 +99,12 @@ class Term:
     def is_many_valued(self) -> bool:
         axis = axis_of(self.column)
         return axis is not None and not axis.is_enumerated
+
+    @cached_property
+    def is_measure(self) -> bool:
+        """Whether it is a number whose values share levels."""
+        axis = axis_of(self.column)
+        return axis is not None and not _is_code(axis)
 
     @cached_property
     def rows(self) -> Indices:
@@ -150,6 +153,24 @@ class Survey:
         ]
 
 
+def _is_code(axis: Number) -> bool:
+    return axis.is_enumerated and len(axis.spikes) <= _MOST_CODES
+
+
+def _special(axis: Number) -> Numbers:
+    """The values with a cell to themselves that may mean "none" or "unknown": zero, and those at the ends."""
+    return np.intersect1d(axis.spikes, [0, *axis.bounds])
+
+
+def _fine_bins(x: Numbers, alone: Numbers) -> tuple[Indices, Numbers, Numbers]:
+    """The bin of each number, and the least and the greatest in each bin. Each of ``alone`` has its own."""
+    values, value, counts = np.unique(x, return_inverse=True, return_counts=True)
+    rank = np.arange(len(values)) if len(values) <= _MOST_BINS else (counts.cumsum() - 1) * _MOST_BINS // len(x)
+    apart = np.isin(values, alone)
+    first = (np.diff(rank, prepend=-1) > 0) | apart | np.roll(apart, 1)
+    return (first.cumsum() - 1)[value], values[first], values[np.roll(first, -1)]
+
+
 def crosstab(a: Indices, b: Indices, shape: tuple[int, int]) -> Indices:
     """How many rows have each pair of codes."""
     return np.bincount(a * shape[1] + b, minlength=shape[0] * shape[1]).reshape(shape)
@@ -162,8 +183,8 @@ def _correlations(terms: tuple[Term, ...]) -> NDArray[np.float32]:
         occurring = int(np.count_nonzero(term.level_rows))
         group = (np.argsort(np.argsort(-term.level_rows, kind="stable")) % _FEATURES)[term.levels]
         own = [group == k for k in range(int(occurring <= 2), min(occurring, _FEATURES))]
-        is_level += [True] * len(own) + [False] * term.is_many_valued
-        for each in own + [term.bins] * term.is_many_valued:
+        is_level += [True] * len(own) + [False] * term.is_measure
+        for each in own + [term.bins] * term.is_measure:
             features.append(((each - each.mean()) / each.std()).astype(np.float32))
         starts.append(len(features))
     every, levels = np.array(features), np.flatnonzero(is_level)
