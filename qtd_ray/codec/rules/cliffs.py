@@ -84,8 +84,9 @@ def avoided_start(hits: NDArray[Any], rows: NDArray[Any]) -> Mask:
 
 def avoids_first(hits: NDArray[Any], rows: NDArray[Any]) -> bool:
     """Whether one set, with (K,) ``hits``, avoids the first bin of a line although it is common just after it."""
-    near = slice(1, 2 + int(hits[1:].cumsum().searchsorted(BRINK_ROWS)))
-    return bool(_is_abrupt(hits[0], rows[0], hits[near].sum() / (rows[near].sum() + 1)))
+    stops = 2 + hits[1:].cumsum().searchsorted([BRINK_ROWS, 3 * BRINK_ROWS])
+    brink, beyond = (hits[1:stop].sum() / (rows[1:stop].sum() + 1) for stop in stops)
+    return bool(brink >= LEAST_SLOPE * beyond and _is_abrupt(hits[0], rows[0], brink))
 
 
 def _is_abrupt(strays: NDArray[Any], rows: NDArray[Any], rate: NDArray[Any]) -> Mask:
