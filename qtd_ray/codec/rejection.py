@@ -65,7 +65,7 @@ def _pooled(
             break
         new, own = candidates(np.arange(max(count, _LEAST_BATCH)) % count)
         cells, distances = np.r_[cells, new], np.r_[distances, own]
-    met, order = min(np.count_nonzero(distances == 0), count), np.argsort(distances, kind="stable")
+    met, order = min(int(np.sum(distances == 0)), count), np.argsort(distances, kind="stable")
     copies = np.resize(rng.permutation(order[: max(met, _LEAST_DONORS)]), count - met)
     places = rng.permutation(count)
     return cells[np.r_[order[:met], copies][places]], (places >= met).astype(float)
@@ -75,7 +75,7 @@ def _nearest(
     cells: Cells, distances: NDArray[np.float64], candidates: _Candidates, rng: np.random.Generator
 ) -> tuple[Cells, NDArray[np.float64]]:
     """For each row, the first of a few candidates that complies, or else the nearest."""
-    cells, size = cells.copy(), max(np.count_nonzero(distances), _LEAST_BATCH)
+    cells, size = cells.copy(), max(int(np.sum(distances > 0)), _LEAST_BATCH)
     for _ in range(_TRIES):
         if not len(left := np.flatnonzero(distances)):
             break

@@ -26,13 +26,14 @@ def named_functions(name: str) -> list[Expression]:
 def monotone_pairs(names: Sequence[str], values: Values) -> Iterator[tuple[str, str]]:
     """The pairs of these columns of which one never falls, or never rises, as the other rises."""
     table = np.array([values[name] for name in names]).T.copy()
+    table[table == 0] = np.nan  # Tables often have 0 for the logarithm of 0.
     for i, name in enumerate(names):
-        distinct, rows = np.unique(values[name], return_index=True)
+        distinct, rows = np.unique(table[:, i], return_index=True)
         rows = rows[~np.isnan(distinct)][:: 1 + len(rows) // _SCREENED_ROWS]
         steps = np.diff(table[rows, i + 1 :], axis=0)
         up, down = (steps > 0).sum(0), (steps < 0).sum(0)
         for j in (i + 1 + np.flatnonzero((np.minimum(up, down) == 0) & (up + down >= _LEAST_STEPS))).tolist():
-            y = _sorted(values[name], values[names[j]])[1]
+            y = _sorted(table[:, i], table[:, j])[1]
             if not ((np.diff(y) > 0).any() and (np.diff(y) < 0).any()):
                 yield name, names[j]
 

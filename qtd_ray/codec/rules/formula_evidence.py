@@ -77,7 +77,7 @@ def _reach(rule: Formulas, batch: Batch, intervals: dict[str, Interval], target:
     for step in rule.steps:
         name, rounding = step.equation.target, rule.roundings[step.equation.target]
         with np.errstate(all="ignore"):
-            low, high = enclose(step.equation.expression, intervals)
+            low, high = (np.clip(end, -1e150, 1e150) for end in enclose(step.equation.expression, intervals))
         low, high = low - rounding.error(low), high + rounding.error(high)
         if name == target:
             break

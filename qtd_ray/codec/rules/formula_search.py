@@ -22,8 +22,10 @@ _FINE = 0.1
 """Rounding is fine, and cannot hide a relation that is only close, up to this share of the target's spread."""
 _MOST_NEAR_MISSES = 0.01
 """A true formula's exceptions are far from it. Those of an approximate one are just beyond its tolerance."""
-_NATS_PER_TERM = 30
-"""The surprise that pays for choosing one column among thousands, and its coefficient."""
+_NATS_PER_OPERAND, _NATS_PER_WEIGHT = 14, 20
+"""The surprise that pays for choosing one column among thousands, with its sign; and for fitting a weight."""
+_MOST_TESTS, MOST_FORMULAS = 400, 100
+"""Where the search stops, in a table whose columns are all but functions of each other."""
 
 
 class FormulaSearch:
@@ -38,6 +40,7 @@ class FormulaSearch:
     def __init__(self, context: FitContext) -> None:
         self.context, self.equations = context, dict[str, Equation]()
         self._declined: list[set[str]] = []
+        self._tests = 0
         self.columns = {
             name: column
             for name, column in context.columns.items()
@@ -77,11 +80,17 @@ class FormulaSearch:
             return
         proposer = Proposer(values, self.roundings)
         for name in reversed(values):
-            if name not in self.equations:
+            if name not in self.equations and not self._is_spent:
                 self._adopt_first(Equation(name, each) for each in proposer(name, self._followers(name)))
-        for pair in monotone_pairs([name for name in values if not self.columns[name].is_enumerated], self.values):
-            if not any(set(pair) <= self._followers(name) for name in pair):
+        for pair in monotone_pairs([name for name in values if not self.columns[name].is_enumerated], self._some):
+            if self._is_spent:
+                break
+            if not any(set(pair) <= self._followers(name) for name in pair) and not set(pair) <= set(self.equations):
                 self._adopt_first(self._transforms(proposer, *pair))
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._tests >= _MOST_TESTS or len(self.equations) >= MOST_FORMULAS
 
     def _transforms(self, proposer: Proposer, first: str, second: str) -> Iterator[Equation]:
         """Ways to write one of two columns as a function of the other: by name, or else as a curve."""
@@ -107,10 +116,11 @@ class FormulaSearch:
 
     def _adopt_first(self, candidates: Iterator[Equation]) -> None:
         for candidate in candidates:
+            self._tests += 1
             if any(names <= set(candidate.names) for names in self._declined):
                 continue
             equation = self._loosened(candidate.with_zero(self._some))
-            if self._is_left_to_others(equation) or not self._holds(equation) or not self._is_surprising(equation):
+            if not self._holds(equation) or self._is_left_to_others(equation) or not self._is_surprising(equation):
                 continue
             ways = orientations(equation, self.columns, self._some, self.roundings)
             if solved := next(filter(self._is_free, ways), None):
@@ -162,7 +172,9 @@ class FormulaSearch:
         chance = (shuffled(equation.target)[telling].sum() + 1) / (telling.sum() + 1)
         nats = -np.log(chance) * _distinct(np.array(list(values.values()))[:, holds & telling])
         lost = min(holds.sum() - shuffled(name).sum() for name in equation.operands)
-        return bool(nats >= _NATS_PER_TERM * len(equation.operands) and lost >= self.context.settings.min_count)
+        fitted = sum(weight != 1 for weight in term_weights(equation.expression))
+        price = _NATS_PER_OPERAND * len(equation.operands) + _NATS_PER_WEIGHT * fitted
+        return bool(nats >= price and lost >= self.context.settings.min_count)
 
     def _is_left_to_others(self, equation: Equation) -> bool:
         """Whether it is a lookup from a column of few values, or a tie: a copy in only some of the rows."""

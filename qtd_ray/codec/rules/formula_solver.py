@@ -142,9 +142,14 @@ class FormulaSolver:
         )
 
     def _unmet(self, i: int) -> Mask:
-        """The rows that miss the i-th goal; if the value is given, by more than the formula's tolerance."""
-        holds = self.rule.steps[i].equation.holds(self._evaluate(self.rows, {}, i + 1)[0], self.rule.roundings)
-        return (self.misses[i] > 0) & ~(self.targets[i].known & holds)
+        """The rows that miss the i-th goal; under a condition, by more than the formula's tolerance."""
+        (values, derived), equation, target = (
+            self._evaluate(self.rows, {}, i + 1),
+            self.rule.steps[i].equation,
+            self.targets[i],
+        )
+        holds = equation.holds(values | {equation.target: target.goal(self.rows, derived[i])}, self.rule.roundings)
+        return (self.misses[i] > 0) & ~(target.conditioned & holds)
 
     def _try(self, i: int, rows: Rows, moves: Moves, partial: bool = False, forced: bool = False) -> None:
         """Take the first candidate that meets the i-th goal.

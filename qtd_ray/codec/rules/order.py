@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -33,20 +33,14 @@ from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected, split_names
 from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.comparison import Comparison, ascending, common_type, convert
-from qtd_ray.codec.rules.order_search import Finding, find_orders, is_finer_than_cells
+from qtd_ray.codec.rules.order_habit import Habit, fit_habits
+from qtd_ray.codec.rules.order_search import find_orders
 from qtd_ray.codec.rules.order_solver import OrderSolver
 from qtd_ray.codec.rules.quantity import cell_ends
 from qtd_ray.codec.summary import FitSettings
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
-
-_MOST_GAPS = 8
-"""Of the orders that are found. Each is a field, and has every row decoded by rejection."""
-_MOST_STEPS = 256
-"""The exclusions of all the orders that are found."""
-_LEAST_EXCEPTIONS = 0.002
-"""A smaller share of exceptions is not worth a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,41 +118,20 @@ class OrderSpec(RuleSpec):
 
 @dataclass(frozen=True)
 class OrderSearch(RuleSpec):
-    """Looks for orders. One has a gap if that is finer than the cells, or to keep its exceptions as negative gaps."""
+    """Looks for orders."""
 
     def fit(self, measured: None, context: FitContext) -> Iterator[Order]:
-        found = {each.comparison: each for each in find_orders(context)}
-        rows, least = len(next(iter(context.sample.values()), ())), 2 * context.settings.min_count
-        signed = {each for each in found if found[each].broken >= max(_LEAST_EXCEPTIONS, least / rows)}
-        gapped = [each for each in found if each in signed or is_finer_than_cells(each, context)][:_MOST_GAPS]
-        for names in connected((each.low, each.high) for each in found):
-            spec = OrderSpec(tuple(each for each in found if each.low in names))
-            dtype, gaps, habits = common_type({name: context.columns[name].type for name in names}), [], []
+        habits, gapped = fit_habits(find_orders(context), context)
+        for names in connected((each.low, each.high) for each in habits):
+            spec = OrderSpec(tuple(each for each in habits if each.low in names))
+            dtype, gaps = common_type({name: context.columns[name].type for name in names}), []
             for each in spec.comparisons:
                 distances, holds, fails = each.evaluate(context.sample, dtype)
-                kept = distances[holds | (fails & (each in signed))]
-                gaps.append(QuantileSketch.of(kept, 1 << 16).summary() if each in gapped else None)
-                habits.append(Habit.of(found[each], each in signed and each in gapped, _MOST_STEPS // len(found)))
-            context.forbidding.append(order := replace(spec.order(gaps, rows, context), habits=tuple(habits)))
+                kept = distances[holds | fails if habits[each].exceptions else holds]
+                gaps.append(QuantileSketch.of(kept, len(distances)).summary() if each in gapped else None)
+            order = spec.order(gaps, len(distances), context)
+            context.forbidding.append(order := replace(order, habits=tuple(map(habits.__getitem__, spec.comparisons))))
             yield order
-
-
-class Habit(NamedTuple):
-    """How the table keeps a comparison that was found.
-
-    Attributes:
-        exceptions: The share of the rows that are drawn to break it.
-        lift: That of its exclusions.
-        steps: The most exclusions that it may have.
-    """
-
-    exceptions: float
-    lift: float
-    steps: int
-
-    @classmethod
-    def of(cls, finding: Finding, signed: bool, steps: int) -> Habit:
-        return cls(float(finding.broken * signed), float(finding.broken / finding.chance), steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,15 +198,8 @@ class Order(Rule):
         return ascending(list(gapped)) if self.habits else self.names
 
     def exclusions(self, columns: Columns, first_field: Mapping[str, int]) -> Iterator[Exclusion]:
-        """A staircase under each comparison: the cells of the low column from one up, with those that lie below it."""
         for each, habit in zip(self.comparisons, self.habits, strict=False):
-            low, high = (cast(OrderedColumn, columns[name]) for name in (each.low, each.high))
-            below = each.fails(cell_ends(low)[0][:, None], cell_ends(high)[1]).sum(1)
-            corners = np.flatnonzero(np.diff(below, prepend=0) > 0)
-            for cell in corners[:: 1 + (len(corners) - 1) // habit.steps or 1]:
-                ours, theirs = (np.arange(column.fields[0].size) for column in (low, high))
-                cells = (ours >= cell) & (ours < len(below)), theirs < below[cell]
-                yield Exclusion({first_field[each.low]: cells[0], first_field[each.high]: cells[1]}, habit.lift)
+            yield from habit.staircase(each, columns, first_field)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
@@ -259,20 +225,20 @@ class Order(Rule):
 
     def adjust(self, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
         solver = OrderSolver(self, batch, drawn=True)
-        solved = solver.mend(own, self._waived(own), rng) if self.habits else solver.solve(own, rng)
+        solved = solver.mend(own, self._waived(own, rng), rng) if self.habits else solver.solve(own, rng)
         for name, numbers in zip(self.names, solved, strict=True):
             side = batch[name]
             side.set_numbers(np.where(side.known, side.numbers, convert(numbers, self.type, side.column.type)))
             side.orders += tuple(each for each in self.comparisons if name in (each.low, each.high))
 
-    def _waived(self, own: Cells) -> Mask:
-        """(k, B) where the gap's cell holds exceptions."""
+    def _waived(self, own: Cells, rng: np.random.Generator) -> Mask:
+        """(k, B) the rows that may be exceptions."""
         waived = np.zeros(own.shape, bool)
-        for i, (comparison, gap, exceptions) in enumerate(
-            zip(self.comparisons, self.gaps, self._exceptions, strict=True)
-        ):
-            if gap and exceptions:
+        for i, (comparison, gap, habit) in enumerate(zip(self.comparisons, self.gaps, self.habits, strict=True)):
+            if gap and habit.exceptions:
                 waived[i] = np.append(comparison.fails(np.zeros(1), cell_ends(gap)[0]), False)[own[i]]
+            elif habit.spared:
+                waived[i] = rng.random(own.shape[1]) < habit.spared
         return waived
 
     def _evaluate(self, comparison: Comparison, batch: Batch) -> tuple[Numbers, Mask, Mask]:
@@ -299,5 +265,5 @@ class Order(Rule):
         stored = zip(names, record["steps"], strict=True)
         steps = tuple(step and tuple(read_array(step, np.int64, 3).tolist()) for _, step in stored)
         coarseness = read_array(record["coarseness"], np.int64, len(names))
-        habits = tuple(Habit(float(share), float(lift), int(most)) for share, lift, most in record.get("habits", ()))
+        habits = tuple(Habit(float(a), float(b), float(c), int(steps)) for a, b, c, steps in record.get("habits", ()))
         return cls(names, comparisons, dtype, gaps, steps, coarseness, habits)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
+from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.comparison import Comparison
@@ -19,7 +20,7 @@ from qtd_ray.codec.rules.expression import Floats
 from qtd_ray.codec.rules.quantity import fits_floats, floats
 
 MOST_ORDERS = 32
-_MOST_TESTED = 4096
+_MOST_TESTED = 512
 _SCREENED_ROWS = 256
 _MOST_EXCEPTIONS = 0.02
 """As a share of the rows."""
@@ -28,11 +29,9 @@ _MOST_LIFT = 0.05
 _LEAST_CHANCE = 0.01
 """Columns that would be out of order in fewer rows barely overlap, and need no rule."""
 _WIDE_OVERLAP = 0.1
-"""Below this chance, an order must be more than the columns' correlation explains. That drops most coincidences."""
+"""Below this chance, or with exceptions, an order must be more than correlation explains. That drops coincidences."""
 _FALSE_ALARMS = 0.001
 """For a table of independent columns."""
-_LEAST_CHANGE = 0.1, 0.02
-"""A gap is finer than the cells if drawing inside them changes its distribution, or its share of 0, by so much."""
 
 
 @dataclass(frozen=True)
@@ -63,30 +62,9 @@ def find_orders(context: FitContext) -> list[Finding]:
     kept: list[Finding] = []
     for values in families.values():
         found = (_tested(low, high, values, pairs) for low, high in _screened(values))
-        for each in sorted(filter(None, found), key=lambda each: each.gap):
-            low, high = each.comparison.low, each.comparison.high
-            needed = high not in _above(low, kept, values, high) and low not in _above(high, kept, values)
-            kept += [each] * needed
+        kept += _reduced([each for each in found if each], values)
     wanted = (each for each in kept if context.wanted(each.comparison.declaration, ()))
     return sorted(wanted, key=lambda each: -each.chance)[:MOST_ORDERS]
-
-
-def is_finer_than_cells(comparison: Comparison, context: FitContext) -> bool:
-    """Whether the gap is lost when both values are drawn again inside their cells."""
-    rng, real, redrawn = np.random.default_rng(0), [], []
-    for name in comparison.low, comparison.high:
-        column, array = context.columns[name], context.sample[name]
-        real.append(floats(array))
-        redrawn.append(floats(column.decode(column.encode(array).clip(0), rng)))
-    before, after = (np.sort(gaps[gaps >= 0]) for gaps in (real[1] - real[0], redrawn[1] - redrawn[0]))
-    if not len(after):
-        return True
-    at = np.r_[0, before]
-    change = np.abs(before.searchsorted(at, "right") / len(before) - after.searchsorted(at, "right") / len(after))
-    noise = 2 / np.sqrt(len(before))
-    return bool(
-        change.max() > _LEAST_CHANGE[0] + noise or np.mean(before == 0) > 1.5 * np.mean(after == 0) + _LEAST_CHANGE[1]
-    )
 
 
 def _family(dtype: pa.DataType) -> object:
@@ -122,7 +100,7 @@ def _tested(low: str, high: str, values: Mapping[str, Floats], pairs: int) -> Fi
     expected, seen = chance * cases, broken / rows * cases
     if expected - seen + (seen and seen * log(seen / expected)) < log(pairs / _FALSE_ALARMS):
         return None
-    if chance < _WIDE_OVERLAP and _correlated_chance(a, b) * rows < 3 * (broken + 1):
+    if (chance < _WIDE_OVERLAP or broken > 2) and _correlated_chance(a, b) * rows < 3 * (broken + 1):
         return None
     strict = bool(rows == present and not (a == b).any() and (or_equal - chance) * rows >= 5)
     return Finding(Comparison(low, high, strict), broken / present, chance * rows / present, (b - a).sum() / present)
@@ -146,15 +124,20 @@ def _simulated() -> tuple[Floats, Floats]:
     return np.sort(x), noise
 
 
-def _above(low: str, found: list[Finding], values: Mapping[str, Floats], high: str | None = None) -> set[str]:
-    """The columns that these orders put above ``low``; by way of those that are present where it and ``high`` are."""
+def _reduced(found: list[Finding], values: Mapping[str, Floats]) -> Iterator[Finding]:
+    """Without those that close a circle, or that follow by way of columns that are present when theirs are."""
+    uppers, nulls = defaultdict[str, list[str]](list), {name: np.isnan(own) for name, own in values.items()}
 
-    def neighbours(name: str) -> Iterator[str]:
-        if high is None or not (np.isnan(values[name]) & ~np.isnan(values[low] + values[high])).any():
-            yield from (each.comparison.high for each in found if each.comparison.low == name)
+    def reaches(start: str, end: str, present: Mask | None) -> bool:
+        seen, waiting = set[str](), [start]
+        while waiting and end not in seen:
+            new = set(uppers[waiting.pop()]) - seen
+            seen |= new
+            waiting += [name for name in new if present is None or not (nulls[name] & present).any()]
+        return end in seen
 
-    above, waiting = set[str](), [low]
-    while waiting:
-        new = set(neighbours(waiting.pop())) - above
-        above, waiting = above | new, waiting + list(new)
-    return above
+    for each in sorted(found, key=lambda each: each.gap):  # An order that follows from two has a wider gap than either.
+        low, high = each.comparison.low, each.comparison.high
+        if not reaches(low, high, ~nulls[low] & ~nulls[high]) and not reaches(high, low, None):
+            uppers[low].append(high)
+            yield each

@@ -105,8 +105,11 @@ class OrderSolver:
 
         The order yields where it is (k, B) ``waived``, and to values that leave it no room.
         """
-        known = self.assigned.copy()
-        self.applies &= ~waived & ~np.array([known[a] & known[b] for a, b, _ in self.edges])
+        known, self.valid = self.assigned.copy(), self.valid & np.isfinite(self.values)
+        self.values[~self.valid] = 0
+        self.applies = ~waived & np.array(
+            [self.valid[a] & self.valid[b] & ~(known[a] & known[b]) for a, b, _ in self.edges]
+        )
         gapped = np.array([[bool(gap)] for gap in self.order.gaps])
         for _ in range(_REDRAWS):
             if not (wrong := self._ends(self._broken() & ~gapped) & ~known).any():

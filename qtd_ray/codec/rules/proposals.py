@@ -20,6 +20,8 @@ _SCREENED_ROWS = 256
 """Terms are chosen on so many rows. Their coefficients are fitted on all."""
 _LEAST_ROWS = 16
 _MOST_TERMS, _MOST_FACTORS = 12, 5
+_WIDE = 200
+"""A table of more numbers is screened on half the rows, for formulas of half the length."""
 _MOST_MISSING = 0.05
 """An operand may be null in this share of the rows that have a target."""
 _MOST_WITH_RATES = 64
@@ -112,7 +114,8 @@ def _fits(y: Floats, errors: Floats, terms: Terms, usable: Mask, most: int) -> I
     if len(distinct) < 3:
         return
     rows = np.flatnonzero(~np.isnan(y) & (y != distinct[counts.argmax()]))  # A spike says little.
-    if len(rows := rows[:: 1 + len(rows) // (_SCREENED_ROWS + 1)]) < _LEAST_ROWS:
+    screened, most = (_SCREENED_ROWS // 2, -(-most // 2)) if len(usable) > _WIDE else (_SCREENED_ROWS, most)
+    if len(rows := rows[np.linspace(0, len(rows) - 1, min(screened, len(rows))).astype(np.intp)]) < _LEAST_ROWS:
         return
     x = terms.values[rows]
     for fit in stepwise(y[rows], x, usable & (np.isnan(x).mean(0) <= _MOST_MISSING), most):

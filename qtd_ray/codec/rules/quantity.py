@@ -18,6 +18,8 @@ from qtd_ray.codec.rules.expression import Floats
 
 _FLOAT64_NOISE, _FLOAT32_NOISE = 2.0**-46, 2.0**-21
 """The relative error of a few operations in each precision, with a trip through text."""
+_FITTED_NOISE = 2.0**-35
+"""The least that a fraction is allowed, so that a constant of 12 digits can give it."""
 _LARGEST_WHOLE = 2.0**53
 _CHECKED_VALUES = 1024
 
@@ -133,4 +135,4 @@ def _noise(values: Floats, dtype: pa.DataType) -> float:
     with np.errstate(over="ignore"):
         narrow = np.abs(values.astype(np.float32) / values - 1).max() <= 5 * 10.0 ** -min(digits, 14)
     single = dtype.bit_width < 64 or (narrow and digits >= 8)
-    return max(_FLOAT32_NOISE if single else _FLOAT64_NOISE, 5 * 10.0**-digits * cut)
+    return max(_FLOAT32_NOISE if single else _FITTED_NOISE, 5 * 10.0**-digits * cut)

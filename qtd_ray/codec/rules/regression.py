@@ -16,7 +16,7 @@ _STANDARD_ERRORS = 6
 """A coefficient is always taken to be a rounder number that is this near."""
 _LEADS = 16
 """The best pair of terms is sought among the pairs that have one of so many best single terms."""
-_RESOLUTION = 1e-11
+_RESOLUTION = 1e-12
 """What least squares can tell apart, relative to the spread of its data."""
 
 
@@ -32,18 +32,20 @@ class Fit:
 
 def stepwise(y: Floats, x: Floats, usable: Mask, most: int) -> Iterator[Fit]:
     """Fits with one more of the ``usable`` columns of (n, p) ``x`` each, while that helps more than chance would."""
-    missing = np.isnan(x)
-    x = np.where(missing, 0, x)
-    x = (x - x.sum(0) / np.maximum((~missing).sum(0), 1)) * ~missing
+    if (missing := np.isnan(x)).any():
+        x = np.where(missing, np.nansum(x, axis=0) / np.maximum((~missing).sum(0), 1), x)
+    x = x - x.mean(0)
     squares, terms = x * x, list[int]()
     fit = _trimmed(y, x, terms)
-    for _ in range(min(most, len(y) // 4)):
+    for left in range(min(most, len(y) // 4), 0, -1):
         basis = np.linalg.qr(np.c_[np.ones(len(y)), _scaled(x[:, terms])] * fit.rows[:, None])[0]
         whole, residuals = fit.rows @ squares, fit.residuals * fit.rows
         unexplained = whole - np.square(basis.T @ x).sum(0)
         new = usable & (unexplained > 1e-13 * whole)
         gains = np.square(residuals @ x) * new / np.where(new, unexplained, 1)
-        if gains.max() * fit.rows.sum() <= (2 * np.log(x.shape[1]) + 2) * (residuals @ residuals):
+        # If the terms that are left can explain the rest, the best of them explains about its share.
+        least = max((2 * np.log(x.shape[1]) + 2) / fit.rows.sum(), 0.7 / left)
+        if gains.max() <= least * (residuals @ residuals):
             return
         terms = _best_pair(y, x, usable, fit.rows) if len(terms) == 1 else [*terms, int(gains.argmax())]
         yield (fit := _trimmed(y, x, terms, fit.rows))
@@ -51,8 +53,9 @@ def stepwise(y: Floats, x: Floats, usable: Mask, most: int) -> Iterator[Fit]:
 
 def _best_pair(y: Floats, x: Floats, usable: Mask, rows: Mask) -> list[int]:
     """The two columns that fit best together. Among columns that are all alike, the best one need not be of them."""
-    y, x = y[rows] - y[rows].mean(), x[rows] - x[rows].mean(0)
-    x = x * usable / (np.linalg.norm(x, axis=0) + 1e-300)
+    y, x = y[rows] - y[rows].mean(), x[rows]
+    x -= x.mean(0)
+    x *= usable / (np.sqrt(np.einsum("ij,ij->j", x, x)) + 1e-300)
     alone = y @ x
     first = np.argsort(-np.abs(alone))[:_LEADS]
     shared = x[:, first].T @ x

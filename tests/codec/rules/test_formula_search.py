@@ -33,6 +33,7 @@ FOUND = {
     "y = a / 2.54": (A / 2.54).round(3),
     "y = log(a)": np.log(A),
     "y = log(sparse + 1)": np.log1p(COLUMNS["sparse"]).round(5),
+    "y = log(sparse)": np.log(np.where(COLUMNS["sparse"] > 0, COLUMNS["sparse"], 1)),
     "y = a ^ 2": A**2,
 }
 
@@ -59,6 +60,11 @@ def test_a_rate_is_zero_where_there_is_nothing_to_divide_by():
     hits = RNG.binomial(tries, 0.3)
     drawn = again({"tries": tries, "hits": hits, "rate": (hits / np.maximum(tries, 1)).round(3)}).to_pandas()
     assert np.allclose(drawn.rate, drawn.hits / drawn.tries.clip(1), atol=0.00051)
+
+
+def test_a_standard_score_is_found_with_all_its_digits():
+    drawn = again({"a": A, "z": (A - A.mean()) / A.std()}).to_pandas()
+    assert np.allclose(drawn.z, (drawn.a - A.mean()) / A.std(), rtol=0, atol=1e-9)
 
 
 def test_a_percentile_follows_its_column():

@@ -68,6 +68,13 @@ def test_a_gap_that_is_finer_than_the_cells_keeps_its_law_and_its_exceptions(ear
     assert distance(gaps, days) < 0.02 and np.mean(gaps < 0) == pytest.approx(np.mean(days < 0), abs=0.3 * early)
 
 
+def test_exceptions_keep_their_rate_without_a_gap(chain):
+    a, b = np.where(np.arange(N) < 40, chain.columns[1::-1], chain.columns[:2])
+    drawn = again({"a": a, "b": b}, copies=5)
+    assert len(fit({"a": a, "b": b}).layout.fields) == 2
+    assert np.mean(drawn["a"].to_numpy() > drawn["b"].to_numpy()) == pytest.approx(0.01, abs=0.002)
+
+
 def test_a_tie_does_not_break_it():
     rng = np.random.default_rng(0)
     low, high = np.sort(rng.random((2, N)) * 1000, axis=0)
