@@ -35,7 +35,7 @@ class RowDecoder:
         self._cell_rules = [rule for rule in rules if isinstance(rule, CellRule)]
         self._by_value = _names(rule for rule in rules if not isinstance(rule, CellRule) and not rule.replaced)
         self._by_value |= _names(self._formulas)
-        self.derived = {name for rule in self._formulas for name in rule.replaced}
+        self.derived = {name for rule in self._formulas for name in rule.targets}
 
     def decode(
         self, cells: Cells, rng: np.random.Generator, conditions: Conditions, first_row: int
@@ -68,7 +68,7 @@ class RowDecoder:
         batch, kept = self._apply(fields.rules, drawn, cells, rng, conditions), np.full_like(cells, FREE)
         for rule in (rule for rule in fields.rules if operands & set(rule.names)):
             kept[fields.spans[rule]] = cells[fields.spans[rule]]
-            for name in rule.names if operands & set(rule.replaced) else ():
+            for name in rule.names if rule in self._formulas or operands & set(rule.replaced) else ():
                 kept[fields.spans[batch[name].column]] = batch[name].column.encode(batch[name].values)
         return fields.to_rows(kept)
 
@@ -96,6 +96,8 @@ class RowDecoder:
             )
             batch[name].claimed, batch[name].replaced = name in fields.claimed, column in fields.replaced
             batch[name].pinned = name in self._pinned
+            if name in self.derived and fields.first_field.get(name) in conditions.evidence.weights:
+                batch[name].weights = {0: conditions.evidence.weights[fields.first_field[name]]}
         for rule in reversed(rules):
             rule.propagate(batch, cells[fields.spans[rule]])
         for rule in rules:

@@ -13,6 +13,7 @@ from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.rules.base import FitContext, Rule
 from qtd_ray.codec.rules.formula import Formulas
 from qtd_ray.codec.rules.kinds import rule_specs
+from qtd_ray.codec.rules.tie import Tie
 from qtd_ray.codec.stats import TableSummary
 from qtd_ray.codec.summary import FitSettings
 
@@ -33,14 +34,17 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
             context.claimed.update(rule.claimed)
             context.replaced.update(rule.replaced)
             notices += rule.notices(measured, settings)
-    return tuple(context.columns.values()), _in_turn(rules), tuple(notices)
+    return tuple(context.columns.values()), _in_turn(rules), (*notices, *context.notices())
 
 
 def _in_turn(rules: list[Rule]) -> tuple[Rule, ...]:
     """Formulas come after all that may move their operands, and before the ties that copy what they derive."""
-    formulas = [rule for rule in rules if isinstance(rule, Formulas)]
-    derived = {name for rule in formulas for name in rule.replaced}
-    return tuple(sorted(rules, key=lambda rule: 1 if rule in formulas else 2 * bool(derived & set(rule.names))))
+    derived = {name for rule in rules if isinstance(rule, Formulas) for name in rule.targets}
+
+    def turn(rule: Rule) -> int:
+        return 2 if isinstance(rule, Tie) and derived & set(rule.names) else isinstance(rule, Formulas)
+
+    return tuple(sorted(rules, key=turn))
 
 
 def _settings(table: TableSummary, config: CodecConfig) -> FitSettings:

@@ -72,7 +72,13 @@ class FormulaSpec(RuleSpec):
         for name, each in search.equations.items():
             exceptions = Exceptions.of(each, values, roundings, None if each in declared else context.settings)
             broken = exceptions.encode(each, values, roundings)[1].mean() if each in declared else 0.0
-            steps[name] = Derivation(each, exceptions, str(declared.get(each, "")), float(broken))
+            steps[name] = Derivation(
+                each,
+                exceptions,
+                str(declared.get(each, "")),
+                self.discover and search.has_thresholds(name),
+                float(broken),
+            )
         graph = TopologicalSorter({name: each.operands for name, each in search.equations.items()})
         ordered = [steps[name] for name in graph.static_order() if name in steps]
         for names in connected(each.equation.names for each in ordered):
@@ -87,12 +93,14 @@ class Derivation:
 
     Attributes:
         declaration: The formula as it was declared, which may be solved for another column; empty if it was found.
+        has_cells: Whether the column keeps its field, because another follows from thresholds on it.
         broken: The share of the training rows that break a declared one.
     """
 
     equation: Equation
     exceptions: Exceptions
     declaration: str
+    has_cells: bool
     broken: float = 0.0
 
     def __str__(self) -> str:
@@ -118,7 +126,7 @@ class Formulas(Rule):
         return " and ".join(map(str, self.steps))
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "names", tuple(dict.fromkeys([*self.replaced, *self.roundings])))
+        object.__setattr__(self, "names", tuple(dict.fromkeys([*self.targets, *self.roundings])))
 
     @classmethod
     def parse(cls, text: str) -> list[Equation] | None:
@@ -149,11 +157,16 @@ class Formulas(Rule):
 
     @property
     def claimed(self) -> tuple[str, ...]:
-        return self.replaced  # Formulas are applied last, so other rules may change their operands.
+        return self.targets  # Formulas are applied last, so other rules may change their operands.
 
     @cached_property
-    def replaced(self) -> tuple[str, ...]:
+    def targets(self) -> tuple[str, ...]:
+        """The derived columns."""
         return tuple(step.equation.target for step in self.steps)
+
+    @property
+    def replaced(self) -> tuple[str, ...]:
+        return tuple(step.equation.target for step in self.steps if not step.has_cells)
 
     @cached_property
     def sources(self) -> dict[str, tuple[str, ...]]:
@@ -169,7 +182,7 @@ class Formulas(Rule):
 
     def encode(self, batch: Batch) -> Cells:
         cells = np.array([own for own, _ in self._encoded(batch)])
-        return np.where(self.given(batch), cells, np.int32(FREE))
+        return np.where(self._given(batch), cells, np.int32(FREE))
 
     def broken(self, batch: Batch, own: Cells) -> Mask:
         return np.any([broken for _, broken in self._encoded(batch)], axis=0)
@@ -184,7 +197,7 @@ class Formulas(Rule):
         if in_range:
             return np.full(rows, bool(rows) and not FormulaSolver.is_solvable(self, batch))
         declared = np.array([bool(step.declaration) for step in self.steps])[:, None]
-        return (np.array([broken for _, broken in self._encoded(batch)]) & self.given(batch) & declared).any(0)
+        return (np.array([broken for _, broken in self._encoded(batch)]) & self._given(batch) & declared).any(0)
 
     def evidence(self, batch: Batch) -> tuple[Cells, Weights]:
         cells, weights = exception_evidence(self, batch, self.encode(batch))
@@ -204,7 +217,7 @@ class Formulas(Rule):
         best = draws.medoid(filled) if len(filled) > 1 else None
         return {} if best is None else {name: draws.table[name].take(best) for name in filled}
 
-    def given(self, batch: Batch) -> Mask:
+    def _given(self, batch: Batch) -> Mask:
         """(k, B): where all the columns of each formula are known."""
         return np.array([np.all([batch[name].known for name in step.equation.names], 0) for step in self.steps])
 
@@ -214,7 +227,9 @@ class Formulas(Rule):
 
     def to_record(self) -> Record:
         formulas = [
-            step.equation.to_record() | step.exceptions.to_record() | {"declaration": step.declaration}
+            step.equation.to_record()
+            | step.exceptions.to_record()
+            | {"declaration": step.declaration, "has_cells": step.has_cells}
             for step in self.steps
         ]
         roundings = {name: [each.stride, each.places, each.noise] for name, each in self.roundings.items()}
@@ -223,7 +238,9 @@ class Formulas(Rule):
     @classmethod
     def from_record(cls, record: Record, columns: Columns) -> Formulas:
         steps = tuple(
-            Derivation(Equation.from_record(each), Exceptions.from_record(each), each["declaration"])
+            Derivation(
+                Equation.from_record(each), Exceptions.from_record(each), each["declaration"], bool(each["has_cells"])
+            )
             for each in record["formulas"]
         )
         roundings = {}

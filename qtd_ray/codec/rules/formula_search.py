@@ -24,7 +24,8 @@ _MOST_NEAR_MISSES = 0.01
 """A true formula's exceptions are far from it. Those of an approximate one are just beyond its tolerance."""
 _NATS_PER_OPERAND, _NATS_PER_WEIGHT = 14, 20
 """The surprise that pays for choosing one column among thousands, with its sign; and for fitting a weight."""
-_MOST_TESTS, MOST_FORMULAS = 400, 100
+_MOST_CLASSES = 16
+_MOST_TESTS, _MOST_FORMULAS = 400, 100
 """Where the search stops, in a table whose columns are all but functions of each other."""
 
 
@@ -88,9 +89,23 @@ class FormulaSearch:
             if not any(set(pair) <= self._followers(name) for name in pair) and not set(pair) <= set(self.equations):
                 self._adopt_first(self._transforms(proposer, *pair))
 
+    def has_thresholds(self, name: str) -> bool:
+        """Whether a column that is in no formula is a step function of this one, as a class is of a score."""
+        taken = {own for each in self.equations.values() for own in each.names}
+        order = np.argsort(self.values[name])[: np.count_nonzero(~np.isnan(self.values[name]))]
+        order = order[:: 1 + len(order) // _SEARCHED_ROWS]
+        for term in (
+            each for each in self.context.survey.terms if each.size <= _MOST_CLASSES and each.name not in taken
+        ):
+            classes = term.bins[order]
+            steps, minority = np.count_nonzero(np.diff(classes)), len(classes) - np.bincount(classes, minlength=1).max()
+            if 0 < steps <= term.size and minority >= 2 * steps + self.context.settings.min_count:
+                return True
+        return False
+
     @property
     def _is_spent(self) -> bool:
-        return self._tests >= _MOST_TESTS or len(self.equations) >= MOST_FORMULAS
+        return self._tests >= _MOST_TESTS or len(self.equations) >= _MOST_FORMULAS
 
     def _transforms(self, proposer: Proposer, first: str, second: str) -> Iterator[Equation]:
         """Ways to write one of two columns as a function of the other: by name, or else as a curve."""

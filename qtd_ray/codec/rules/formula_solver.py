@@ -47,7 +47,7 @@ class FormulaSolver:
     def __init__(self, rule: Formulas, batch: Batch, own: Cells, rng: np.random.Generator) -> None:
         self.rule, self.rng, self.rows = rule, rng, np.arange(own.shape[1])
         self.variables = {name: Variable(batch[name], rounding) for name, rounding in rule.roundings.items()}
-        self.targets = [self.variables[name] for name in rule.replaced]
+        self.targets = [self.variables[name] for name in rule.targets]
         self.orders = list(dict.fromkeys(each for name in rule.names for each in batch[name].orders))
         compared = {name for each in self.orders for name in (each.low, each.high)} - set(self.variables)
         self.values = {name: floats(batch[name].values) for name in compared}
@@ -58,7 +58,7 @@ class FormulaSolver:
     @classmethod
     def is_solvable(cls, rule: Formulas, batch: Batch) -> bool:
         """Whether any values meet the conditions of the batch's first row."""
-        if not any(batch[name].known[0] or batch[name].is_confined for name in rule.replaced):
+        if not any(batch[name].known[0] or batch[name].is_confined for name in rule.targets):
             return True
         rng, trials = np.random.default_rng(0), {}
         for name in rule.names:
@@ -71,7 +71,7 @@ class FormulaSolver:
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
-        excused = rule.given(trials) & np.array([[step.exceptions.share > 0] for step in rule.steps])
+        excused = np.array([[step.exceptions.share > 0] for step in rule.steps])
         unmet = np.array([solver._unmet(i) & target.conditioned for i, target in enumerate(solver.targets)])
         return not (unmet & ~excused).any(0).all()
 
@@ -121,7 +121,7 @@ class FormulaSolver:
                 self._sweep(i, rows & self._unmet(i), beyond=True)
 
     def _sources(self, i: int) -> dict[str, Variable]:
-        return {name: self.variables[name] for name in self.rule.sources[self.rule.replaced[i]]}
+        return {name: self.variables[name] for name in self.rule.sources[self.rule.targets[i]]}
 
     def _evaluate(self, rows: Rows, moves: Moves, steps: int | None = None) -> tuple[Moves, list[Floats]]:
         """Every column's values after some ``moves``, and what each of the first formulas gives."""

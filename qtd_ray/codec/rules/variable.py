@@ -74,9 +74,20 @@ class Variable:
         """The rows in which it has a condition."""
         return self.known | self.side.is_confined
 
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
+        """(B,) `low` and `high`, within the cells that conditions on other columns leave it."""
+        low, high = np.full(len(self.known), self.low), np.full(len(self.known), self.high)
+        if 0 not in self.side.weights:
+            return low, high
+        first, last = cell_ends(self.side.ordered)
+        allowed = self.side.weights[0][:, : len(first)] > 0
+        return np.maximum(low, first[allowed.argmax(1)]), np.minimum(high, last[-1 - allowed[:, ::-1].argmax(1)])
+
     def goal(self, rows: Rows, derived: Floats) -> Floats:
         """What it should be, where its formula gives ``derived``."""
-        allowed = self.nearest(derived) if self.side.is_confined else np.clip(derived, self.low, self.high)
+        allowed = np.clip(derived, *(end[rows] for end in self._limits))
+        allowed = self.nearest(allowed) if self.side.is_confined else allowed
         return np.where(self.known[rows], self.values[rows], allowed)
 
     def miss(self, rows: Rows, derived: Floats) -> Floats:

@@ -230,6 +230,16 @@ def test_a_threshold_follows_an_operand_that_is_solved_for(lines):
     assert adds_up(drawn).all() and np.array_equal(column(drawn, "dear"), column(drawn, "price") >= 20)
 
 
+@pytest.mark.parametrize("given", [{}, {"tier": "large"}, {"total": 60.0}], ids=str)
+def test_thresholds_on_a_derived_column_hold(lines, given):
+    def tier(table):
+        return np.array(["small", "medium", "large"])[np.digitize(column(table, "total"), [25, 100])]
+
+    codec = fit(lines.append_column("tier", [tier(lines)]))
+    drawn = ignorant(codec, 1000, codec.condition(given, 1000))
+    assert adds_up(drawn).all() and np.mean(column(drawn, "tier") == tier(drawn)) > 0.995
+
+
 def test_a_tie_copies_a_derived_column(lines):
     rng, total = np.random.default_rng(1), column(lines, "total")
     drawn = again(lines.append_column("paid", [np.where(rng.random(N) < 0.6, total, rng.permutation(total))]))
