@@ -156,7 +156,7 @@ def _check_rules(schema: pa.Schema, specs: Sequence[RuleSpec], config: CodecConf
         if name not in known:
             raise no_such_column(name, known)
     owners: dict[str, RuleSpec] = {}
-    for name, spec in named:
+    for name, spec in (each for each in named if each[0] not in each[1].shared):
         if (first := owners.setdefault(name, spec)) is not spec and (first.exclusive or spec.exclusive):
             raise ValueError(f"column {name!r} is in both {first.noun} and {spec.noun}; keep one of the two")
     kinds = {name: kind_named(kind, name) for name, kind in config.columns.items()}

@@ -122,6 +122,11 @@ class RuleSpec(ABC):
         """The columns that were declared. They must exist."""
         return ()
 
+    @property
+    def shared(self) -> Collection[str]:
+        """Those of its columns that even an `exclusive` spec may name."""
+        return ()
+
     def check(self, schema: pa.Schema, kinds: Mapping[str, type[Column]]) -> None:
         """Raise ValueError if the columns' types, or the ``kinds`` that the user declared, do not suit the rule."""
         return

@@ -57,12 +57,18 @@ def avoided_levels(hits: NDArray[Any], rows: NDArray[Any], tolerance: NDArray[An
     return avoided & _is_abrupt((hits * avoided).sum(1), avoided @ rows, weakest[:, 0])[:, None]
 
 
-def avoided_start(hits: NDArray[Any], rows: NDArray[Any]) -> Mask:
-    """Along a line, the first bins, if the set starts after them at about the rate at which it goes on."""
+def avoided_start(hits: NDArray[Any], rows: NDArray[Any], pooled: bool) -> Mask:
+    """Along a line, the first bins, if the set starts after them at about the rate at which it goes on.
+
+    Args:
+        pooled: Whether bins hold many rows and values. The set then starts inside one, whose rate tells nothing.
+    """
     sets, last = np.arange(len(hits)), len(rows)
     hits_below, rows_below = np.zeros((len(hits), last + 1)), np.r_[0, rows.cumsum()]
     np.cumsum(hits, axis=1, out=hits_below[:, 1:])
     cut = (rows_below * (hits_below[:, -1:] / max(rows_below[-1], 1)) - _STRAY_COST * hits_below).argmax(1)
+    cut -= pooled & (cut > 0) & (hits[sets, cut - 1] > 0)
+    after = np.minimum(cut + pooled, last)
 
     def reaching(start: NDArray[np.intp], more: int) -> NDArray[np.intp]:
         return np.minimum((hits_below < hits_below[sets, start, None] + more).sum(1), last)
@@ -70,9 +76,9 @@ def avoided_start(hits: NDArray[Any], rows: NDArray[Any]) -> Mask:
     def rate(start: NDArray[np.intp], stop: NDArray[np.intp]) -> NDArray[np.float64]:
         return (hits_below[sets, stop] - hits_below[sets, start]) / (rows_below[stop] - rows_below[start] + 1)
 
-    near = reaching(cut, BRINK_ROWS)
-    brink, strays = rate(cut, near), hits_below[sets, cut]
-    mirror = np.maximum(rows_below.searchsorted(2 * rows_below[cut] - rows_below[near], "right") - 1, 0)
+    near = reaching(after, BRINK_ROWS)
+    brink, strays = rate(after, near), hits_below[sets, cut]
+    mirror = np.maximum(rows_below.searchsorted(rows_below[cut] + rows_below[after] - rows_below[near], "right") - 1, 0)
     steep = (
         (hits_below[:, -1] - strays >= BRINK_ROWS)
         & ((hits_below[:, -1] >= LOCAL_ROWS) | (hits[sets, np.minimum(cut, last - 1)] >= EDGE_ROWS))

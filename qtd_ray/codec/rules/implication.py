@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-import pyarrow as pa
-
-from qtd_ray.codec.messages import no_such_column
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.base import Columns, FitContext, RuleDescription, RuleSpec
 from qtd_ray.codec.rules.cell_rule import Box, CellRule, CellRuleSpec
@@ -18,7 +15,6 @@ from qtd_ray.codec.rules.predicate import Predicate
 from qtd_ray.codec.rules.syntax import Tokens
 
 if TYPE_CHECKING:
-    from qtd_ray.codec.columns.base import Column
     from qtd_ray.codec.config import CodecConfig
 
 
@@ -32,13 +28,12 @@ class ImplicationSpec(CellRuleSpec):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Whether a column is null may be asked of one that is in an order too, since that leaves nulls alone."""
-        return tuple(each.name for each in _predicates(self.clauses) if not each.is_about_null)
+        return tuple(each.name for each in _predicates(self.clauses))
 
-    def check(self, schema: pa.Schema, kinds: Mapping[str, type[Column]]) -> None:
-        for each in _predicates(self.clauses):
-            if each.name not in schema.names:
-                raise no_such_column(each.name, schema.names)
+    @property
+    def shared(self) -> set[str]:
+        """Those of which it only asks whether they are null. An order leaves nulls alone."""
+        return set(self.names) - {each.name for each in _predicates(self.clauses) if not each.is_about_null}
 
     def fit(self, measured: None, context: FitContext) -> Iterator[Implication]:
         for each in _predicates(self.clauses):

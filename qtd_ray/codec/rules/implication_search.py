@@ -21,7 +21,7 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS
 from qtd_ray.codec.rules.clause import Clause
-from qtd_ray.codec.rules.cliffs import LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start, avoids_first
+from qtd_ray.codec.rules.cliffs import BRINK_ROWS, LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start, avoids_first
 from qtd_ray.codec.rules.phrasing import phrased
 from qtd_ray.codec.rules.survey import MOST_EXCEPTIONS, Term, crosstab
 
@@ -124,7 +124,8 @@ def _boxes(x: Term, y: Term) -> Iterator[_Box]:
             yield _Box.of(x, y, s[x.level], t[y.level], int(s @ by_level @ t), _choice(s) + _choice(t))
     if y.line > 2:
         hits, rows, ends = (seeds @ table)[:, : y.line], y.rows[: y.line], np.zeros((2 * len(seeds), y.size), bool)
-        ends[:, : y.line] = np.vstack([avoided_start(hits, rows), avoided_start(hits[:, ::-1], rows[::-1])[:, ::-1]])
+        pooled = bool((y.lows < y.highs).any() and np.median(rows) >= BRINK_ROWS)
+        ends[:, : y.line] = np.vstack([avoided_start(hits[:, ::way], rows[::way], pooled)[:, ::way] for way in (1, -1)])
         for t in {each.tobytes(): each for each in ends[ends.any(1)]}.values():
             for s in avoided_levels(np.tile(table @ t, (2, 1)), x.level_rows, np.array([[0], [MOST_EXCEPTIONS]])):
                 if s.any():

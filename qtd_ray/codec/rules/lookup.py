@@ -27,7 +27,7 @@ from qtd_ray.codec.rules.base import Columns, FitContext, RuleDescription, RuleS
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS, Box, CellRule, CellRuleSpec
 from qtd_ray.codec.rules.lookup_search import find_lookups
-from qtd_ray.codec.rules.lookup_table import LookupTable, can_be_source, can_be_target
+from qtd_ray.codec.rules.lookup_table import LookupTable, can_look_up
 from qtd_ray.codec.rules.survey import Term
 from qtd_ray.codec.rules.syntax import Tokens, written_name
 
@@ -37,13 +37,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LookupSpec(CellRuleSpec):
-    """One declared lookup. Its table is learnt: each key gets its commonest target."""
+    """One declared lookup. Its table is learnt: each key gets its commonest target.
+
+    Attributes:
+        is_shared: Whether another lookup names the target too, so that it must keep its field.
+    """
 
     noun = "a lookup"
 
     target: str
     source: str
-    is_source_too: bool = False
+    is_shared: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -52,12 +56,12 @@ class LookupSpec(CellRuleSpec):
     def fit(self, measured: None, context: FitContext) -> Iterator[Lookup]:
         columns = [self.column(name, context) for name in self.names]
         terms = [Term.of(each, context.sample[each.name]) for each in columns if each.name in context.sample]
-        if len(terms) < 2 or not can_be_target(terms[0]) or not can_be_source(terms[1]):
+        if len(terms) < 2 or not all(map(can_look_up, terms)):
             raise ValueError(f"{_text(*self.names)}: a lookup takes categories, numbers and timestamps")
         table = LookupTable.of(terms[1], terms[0], context)
         if table.agrees.mean() < 0.5:
             raise ValueError(f"{_text(*self.names)}: in most rows, {self.source!r} does not decide {self.target!r}")
-        may_replace = not self.is_source_too and self.target not in context.claimed
+        may_replace = not self.is_shared and self.target not in context.claimed
         rule = Lookup.of(self.names, table, context, declared=True, may_replace=may_replace)
         yield _adopted(replace(rule, failures=float(table.exceptions.mean())), context)
 
@@ -141,7 +145,7 @@ class Lookup(CellRule):
         distinct = dict.fromkeys(clauses)
         for target, source in distinct:
             others = [name for pair in distinct if pair != (target, source) for name in pair]
-            yield LookupSpec(target, source, is_source_too=target in others)
+            yield LookupSpec(target, source, is_shared=target in others)
         if config.searches:
             yield LookupSearch()
 

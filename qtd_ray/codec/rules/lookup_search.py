@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.rules.base import FitContext
-from qtd_ray.codec.rules.lookup_table import LookupTable, can_be_source, can_be_target, has_values_inside_cells
+from qtd_ray.codec.rules.lookup_table import LookupTable, can_look_up, has_values_inside_cells
 from qtd_ray.codec.rules.survey import Term, crosstab
 
 _MOST_TABLE = 1 << 20
@@ -31,14 +31,14 @@ def find_lookups(context: FitContext) -> Iterator[tuple[Term, Term, LookupTable]
     }
     for pair in survey.pairs:
         source, target = sorted(pair, key=rank.__getitem__)
-        if can_be_source(source) and can_be_target(target) and not (source.is_many_valued and target.is_many_valued):
+        if all(map(can_look_up, pair)) and not (source.is_many_valued and target.is_many_valued):
             sources[target].append(source)
     for target in sorted(sources, key=rank.__getitem__):
         if target.name in context.claimed | context.replaced:
             continue
         likely = (each for each in sources[target] if each.name not in context.replaced and _is_likely(each, target))
         tables = [(each, LookupTable.of(each, target, context)) for each in likely]
-        tables = [(each, table) for each, table in tables if _is_rule(each, table, survey.significance)]
+        tables = [(each, table) for each, table in tables if table.is_close and table.nats >= survey.significance]
         if tables:
             source, table = min(tables, key=lambda each: (-each[1].agrees.sum(), len(each[1].decided)))
             yield target, source, table
@@ -53,10 +53,3 @@ def _is_likely(source: Term, target: Term) -> bool:
         return True
     explained = crosstab(source.bins, target.bins, (source.size, target.size)).max(1).sum() - target.rows.max()
     return bool(explained >= _ROUGH_SHARE * (len(target.bins) - target.rows.max()))
-
-
-def _is_rule(source: Term, table: LookupTable, significance: float) -> bool:
-    """A threshold on a number with many values must be exact, or it could be just a steep slope."""
-    along = table.keys <= len(table.edges)
-    exact = not source.is_many_valued or bool(np.all(table.agrees[along]))
-    return table.is_close and exact and table.nats >= significance

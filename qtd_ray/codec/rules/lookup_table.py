@@ -16,10 +16,14 @@ from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.numbers.cells import just_above
 from qtd_ray.codec.rules.axis import axis_of, positions, roundest
 from qtd_ray.codec.rules.base import FitContext
+from qtd_ray.codec.rules.cliffs import BRINK_ROWS
 from qtd_ray.codec.rules.survey import MOST_EXCEPTIONS, Indices, Term
 
-MOST_STEPS = 64
+_MOST_STEPS = 64
 """A number with many values gets a cell edge at each step of a lookup, so there may be only so many."""
+
+_LEAST_RUN = 5
+"""A step spans at least this many rows, so that exceptions make none of their own."""
 
 _LEAST_AGREEMENT = 0.8
 """A key decides the target only if this share of its rows agree. Other keys leave the target to the model."""
@@ -71,6 +75,7 @@ class LookupTable:
         # A value that is mostly an exception is an outcome in its own right.
         missed, given = (np.bincount(codes[told & each], minlength=len(totals)) for each in (~agrees, agrees))
         is_close &= not np.any((missed >= least) & (missed > given))
+        is_close &= not source.is_many_valued or _is_sharp(source, edges, ~agrees & (source.bins < source.line))
         values = arrays.take(values, np.arange(size), decided)
         return cls(edges, values, decided, keys, agrees, float(nats), bool(is_close))
 
@@ -80,12 +85,9 @@ class LookupTable:
         return self.decided[self.keys] & ~self.agrees
 
 
-def can_be_source(term: Term) -> bool:
+def can_look_up(term: Term) -> bool:
+    """Whether a column can be a source or a target."""
     return isinstance(term.column, Category) or axis_of(term.column) is not None
-
-
-def can_be_target(term: Term) -> bool:
-    return isinstance(term.column, Category | OrderedColumn)
 
 
 def has_values_inside_cells(term: Term) -> bool:
@@ -106,14 +108,37 @@ def _keys(source: Term, codes: Indices, context: FitContext) -> tuple[Numbers, I
     valid = source.bins < source.line
     x = positions(source.column, context.sample[source.name])[valid].clip(*axis.bounds)
     points, point = np.unique(x, return_inverse=True)
-    steps = np.flatnonzero(np.diff(codes[valid][_modes(point, codes[valid], len(points))[0]]))
-    if source.is_many_valued and len(steps) > MOST_STEPS:
-        steps = steps[:0]
+    example, agreeing = _modes(point, codes[valid], len(points))
+    if source.is_many_valued:
+        steps = _steps(codes[valid][example], agreeing, context.settings.min_count)
+    else:
+        steps = np.flatnonzero(np.diff(codes[valid][example]))
     thresholds = np.array([roundest(points[i].item(), points[i + 1].item(), axis.type) for i in steps], x.dtype)
     edges = np.where(thresholds == points[steps], just_above(thresholds), thresholds)
     keys = np.full(len(valid), len(edges) + 1)
     keys[valid] = edges.searchsorted(x, "right")
     return edges, keys
+
+
+def _steps(codes: Indices, rows: Indices, min_count: int) -> Indices:
+    """After which of some ascending values the code changes, if runs of too few ``rows`` are taken for exceptions."""
+    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    long = np.add.reduceat(rows, starts) >= max(min_count, _LEAST_RUN)
+    starts, stops = starts[long], np.r_[starts[1:], len(codes)][: len(long)][long]
+    changes, steps = np.flatnonzero(np.diff(codes[starts])), []
+    for i in changes if len(changes) <= _MOST_STEPS else ():
+        between = slice(stops[i] - 1, starts[i + 1])
+        gain = rows[between] * (1 * (codes[between] == codes[starts[i]]) - (codes[between] == codes[starts[i + 1]]))
+        steps.append(between.start + gain.cumsum().argmax())
+    return np.array(steps, np.intp)
+
+
+def _is_sharp(source: Term, edges: Numbers, wrong: Mask) -> bool:
+    """Whether the ``wrong`` rows are as rare beside the edges as elsewhere. On a steep slope they crowd there."""
+    below, bins = np.r_[0, source.rows[: source.line].cumsum()], source.highs.searchsorted(edges)[:, None]
+    near = ((below[1:] > below[bins] - BRINK_ROWS) & (below[:-1] < below[bins] + BRINK_ROWS)).any(0)
+    rows = np.append(near, False)[source.bins]
+    return bool(wrong[rows].sum() <= 1 + 3 * rows.sum() * wrong[~rows].sum() / max((~rows).sum(), 1))
 
 
 def _modes(keys: Indices, codes: Indices, size: int) -> tuple[Indices, Indices]:

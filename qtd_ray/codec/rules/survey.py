@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.categorical import Category
 from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.rules.axis import axis_of, positions
 
 FALSE_ALARMS = 1e-3
 """At most this share of the tables of independent columns gets a rule from a search."""
 
-MOST_EXCEPTIONS = 0.04
+MOST_EXCEPTIONS = 0.05
 """A rule that nearly holds is broken by at most this share of the rows that would break it by chance."""
 
 _MOST_BINS = 256
@@ -60,7 +61,10 @@ class Term:
 
     @classmethod
     def of(cls, column: Column, array: pa.Array) -> Term:
-        if (axis := axis_of(column)) is None or axis.is_enumerated:
+        if (axis := axis_of(column)) is None and not isinstance(column, Category):  # Only null can be named.
+            bins, size = (~arrays.present(array) & column.nullable).astype(np.intp), 1 + column.nullable
+            lows = highs = np.zeros(0)
+        elif axis is None or axis.is_enumerated:
             bins, size = column.encode(array)[0].clip(0).astype(np.intp), column.fields[0].size
             lows = highs = axis.spikes if axis else np.zeros(0)
         else:
@@ -92,7 +96,7 @@ class Term:
     def bins_within(self, cells: Mask, column: Column) -> Mask:
         """The bins that start in these cells of ``column``, which is its own as it is cut now."""
         if (axis := axis_of(column)) is None:
-            return cells
+            return cells if isinstance(column, Category) else cells[[0, -1]][: self.size]
         return np.append(cells[axis.edges.searchsorted(self.lows, "right")], cells[-1:])[: self.size]
 
     @cached_property

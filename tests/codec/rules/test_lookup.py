@@ -71,6 +71,14 @@ def test_a_threshold_holds_inside_the_cell_that_it_cuts(values, edges):
         assert np.array_equal(band(drawn["x"].to_numpy()), drawn["band"].to_numpy())
 
 
+def test_a_threshold_may_have_exceptions_anywhere_but_a_steep_slope_is_none():
+    rng = np.random.default_rng(0)
+    x, flipped = rng.normal(50, 12, N), rng.random(N) < 0.01
+    (rule,) = fit({"x": x, "older": (x > 50) ^ flipped}).describe_rules()
+    assert (rule.text, rule.exceptions) == ("older = lookup(x)", pytest.approx(flipped.mean()))
+    assert not fit({"x": x, "older": x + rng.normal(0, 0.8, N) > 50}).rules
+
+
 def test_a_flag_of_what_is_missing():
     x = np.where(RNG.random(N) < 0.2, np.nan, RNG.normal(size=N))
     drawn = ignorant(fit({"x": x, "missing": np.isnan(x)}))
