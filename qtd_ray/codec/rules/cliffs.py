@@ -49,12 +49,12 @@ def avoided_levels(hits: NDArray[Any], rows: NDArray[Any], tolerance: NDArray[An
     typical = (hits * rate).sum(1, keepdims=True) / np.maximum(hits.sum(1, keepdims=True), 1)
     empty = hits <= tolerance * typical * rows
     # A rate that rests on a row or two may well be far lower.
-    weakest = np.where(empty, np.inf, rate * hits / (hits + 1)).min(1, keepdims=True)
-    weakest[weakest > 1] = 0
+    ascending = np.sort(np.where(empty, np.inf, rate * hits / (hits + 1)), axis=1)
+    weakest, second = np.split(np.nan_to_num(ascending[:, :2], posinf=0), 2, axis=1)
     # A set that keeps to just one level is simpler said so than with the small ones left open.
     confined = np.count_nonzero(~empty, axis=1, keepdims=True) == 1
     avoided = empty & (confined | (rows * -np.log1p(-weakest) >= LEVEL_NATS))
-    return avoided & _is_abrupt((hits * avoided).sum(1), avoided @ rows, weakest[:, 0])[:, None]
+    return avoided & _is_abrupt((hits * avoided).sum(1), avoided @ rows, _continued(weakest, second)[:, 0])[:, None]
 
 
 def avoided_start(hits: NDArray[Any], rows: NDArray[Any], pooled: bool) -> Mask:
@@ -88,11 +88,19 @@ def avoided_start(hits: NDArray[Any], rows: NDArray[Any], pooled: bool) -> Mask:
     return (np.arange(last) < cut[:, None]) & (steep & _is_abrupt(strays, rows_below[cut], brink))[:, None]
 
 
-def avoids_first(hits: NDArray[Any], rows: NDArray[Any]) -> bool:
-    """Whether one set, with (K,) ``hits``, avoids the first bin of a line although it is common just after it."""
-    stops = 2 + hits[1:].cumsum().searchsorted([BRINK_ROWS, 3 * BRINK_ROWS])
-    brink, beyond = (hits[1:stop].sum() / (rows[1:stop].sum() + 1) for stop in stops)
-    return bool(brink >= LEAST_SLOPE * beyond and _is_abrupt(hits[0], rows[0], brink))
+def avoids_up_to(cut: int, hits: NDArray[Any], rows: NDArray[Any]) -> bool:
+    """Whether one set, with (K,) ``hits``, would be common just below ``cut`` if it went on as it does above."""
+    rates, start = [], cut
+    for wanted in BRINK_ROWS, 2 * BRINK_ROWS:
+        stop = start + 1 + int(hits[start:].cumsum().searchsorted(wanted))
+        rates.append(hits[start:stop].sum() / (rows[start:stop].sum() + 1))
+        start = stop
+    return bool(_is_abrupt(hits[:cut].sum(), rows[:cut].sum(), _continued(rates[0], rates[1])))
+
+
+def _continued(weakest: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """The next rate of a geometric decline. A ``second`` that is no greater shows none."""
+    return weakest * np.divide(weakest, second, out=np.ones(np.shape(weakest)), where=second > weakest)
 
 
 def _is_abrupt(strays: NDArray[Any], rows: NDArray[Any], rate: NDArray[Any]) -> Mask:

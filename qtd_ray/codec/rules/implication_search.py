@@ -21,7 +21,7 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.cell_rule import MOST_EXCLUSIONS
 from qtd_ray.codec.rules.clause import Clause
-from qtd_ray.codec.rules.cliffs import BRINK_ROWS, LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start, avoids_first
+from qtd_ray.codec.rules.cliffs import BRINK_ROWS, LEVEL_NATS, REGION_NATS, avoided_levels, avoided_start, avoids_up_to
 from qtd_ray.codec.rules.phrasing import phrased
 from qtd_ray.codec.rules.survey import MOST_EXCEPTIONS, Term, crosstab
 
@@ -63,11 +63,12 @@ class _Box:
 
     @property
     def is_in_a_tail(self) -> bool:
-        """Whether it has just the spike at one end of a number, towards which the other side's rows dwindle."""
+        """Whether its levels are those at one end of a number, towards which the other side's rows dwindle."""
         for (x, y), (s, t) in (self.terms, self.bins), (self.terms[::-1], self.bins[::-1]):
-            if x.is_measure and s[: x.line].sum() == 1 and (s[0] or s[x.line - 1]):
+            inside = int(s[: x.line].sum())
+            if x.line > 2 and np.count_nonzero(np.diff(s[: x.line])) == 1 and (inside == 1 or not x.is_measure):
                 line = np.arange(x.line)[:: 1 if s[0] else -1]
-                if not avoids_first(np.bincount(x.bins, t[y.bins], x.size)[line], x.rows[line]):
+                if not avoids_up_to(inside, np.bincount(x.bins, t[y.bins], x.size)[line], x.rows[line]):
                     return True
         return False
 
