@@ -25,7 +25,6 @@ from qtd_ray.cli.flags import (
     Seed,
     TrainFlags,
 )
-from qtd_ray.cli.inspection import announce_rules
 from qtd_ray.cli.outputs import check_apart
 from qtd_ray.cluster.watch import Advance, Watcher
 
@@ -62,7 +61,6 @@ def quantize(
     table = _table(data, f"{out.partition('?')[0]}/codes.arrow")
     with connect():
         shards = quantize(table, out, **options, overwrite=overwrite, watcher=_Console())
-    announce_rules(shards.codec)
     say(f"Wrote {sum(shards.sizes):,} rows of {shards.codec.layout.bits:,} bits to {shards.folder}")
 
 

@@ -1,4 +1,4 @@
-"""`qtd-ray inspect`: what the model would make of each column, before any training."""
+"""`qtd-ray inspect`: what the model would make of each column, and the table's rules, before any training."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def inspect(
     read: ReadFlags,
 ) -> None:
     """Show each column's kind, cells and bits, what is withheld, and the rules."""
+    from qtd_ray.codec.rules.base import FOUND_NOTICE
     from qtd_ray.codec.table import TableCodec
 
     config = codec.build()
@@ -45,19 +46,7 @@ def inspect(
     else:
         _print_table(table_codec)
         _print_rules(table_codec.describe_rules(), None if all_rules else _MOST_LISTED)
-    notices(table_codec.notices)
-
-
-def announce(codec: TableCodec) -> None:
-    """Print what a user should know of a codec before it is trained with."""
-    notices(codec.notices)
-    announce_rules(codec)
-
-
-def announce_rules(codec: TableCodec) -> None:
-    """Say so if the codec has rules that nobody declared."""
-    if found := sum(not each.declared for each in codec.describe_rules()):
-        notices([f"Found {found:,} rule{'s' * (found > 1)} that the table obeys; `qtd-ray inspect` lists them."])
+    notices(each for each in table_codec.notices if each != FOUND_NOTICE)
 
 
 def _derived(codec: TableCodec) -> set[str]:

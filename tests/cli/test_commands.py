@@ -237,6 +237,6 @@ def test_inspect_lists_the_rules_that_a_fit_finds_and_any_can_be_switched_off(ru
     assert listed(f"--no-discover --rule '{lookup}'") == {lookup: True}
     Path("off.toml").write_text("[codec]\ndiscover = false\nignore = ['older']")
     assert not listed("--config off.toml") and listed("--config off.toml --discover") == {implication: False}
-    assert "note: Found 2 rules" in run("fit staff.csv --out staff.qtd --max-steps 1 --device cpu").err
+    assert "note: Found rules" in run("fit staff.csv --out staff.qtd --max-steps 1 --device cpu").err
     monkeypatch.setattr("qtd_ray.cli.inspection._MOST_LISTED", 1)
     assert "and 1 more" in run("inspect staff.csv").out and run("inspect staff.csv --all-rules").out == shown

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 Columns = Mapping[str, Column]
 
+FOUND_NOTICE = "Found rules that the table obeys, which drawn rows will keep; `qtd-ray inspect` lists them."
+
 
 @dataclass(eq=False)
 class FitContext:
@@ -58,15 +60,20 @@ class FitContext:
     forbidding: list[Rule] = field(default_factory=list)
     settled: set[frozenset[str]] = field(default_factory=set)
     _offered: set[str] = field(default_factory=set)
+    _found: bool = False
     _pinned: dict[str, Numbers] = field(default_factory=dict)
 
     def wanted(self, text: str, names: Iterable[str]) -> bool:
         """Whether a search may adopt the rule that is written ``text``, about these columns."""
         self._offered.add(_squeezed(text))
-        return _squeezed(text) not in self._unwanted and not any(name in self.ignored for name in names)
+        wanted = _squeezed(text) not in self._unwanted and not any(name in self.ignored for name in names)
+        self._found |= wanted
+        return wanted
 
     def notices(self) -> Iterator[str]:
-        """What was to be ignored, but no search came across."""
+        """Whether rules were found; and what was to be ignored, but no search came across."""
+        if self._found:
+            yield FOUND_NOTICE
         for text in self.ignored:
             if text not in self.columns and _squeezed(text) not in self._offered:
                 yield f"No rule that was found is written {text!r}, so ignoring it has no effect."

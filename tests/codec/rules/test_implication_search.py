@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from roundtrips import fit, ignorant, stored
 
-from qtd_ray.codec.config import CodecConfig
-from qtd_ray.codec.rules.base import FitContext
+import qtd_ray
+from qtd_ray.codec.rules.base import FOUND_NOTICE
 
 N = 2000
 
@@ -105,6 +105,11 @@ def test_a_strong_but_smooth_dependence_is_no_rule(rng, rows):
     assert not found(table)
 
 
+def test_the_empty_corners_of_two_grades_are_no_rule(rng):
+    skill = rng.normal(size=20_000)
+    assert not found({name: np.digitize(skill + rng.normal(0, 0.45, 20_000), [-1.6, -0.5, 0.5, 1.6]) for name in "ab"})
+
+
 def test_a_count_that_is_seldom_zero_in_one_group_is_no_rule(rng):
     busy = rng.random(N) < 0.3
     assert not found({"busy": busy, "calls": rng.poisson(1 + 7 * busy)})
@@ -184,8 +189,17 @@ def test_a_mistake_in_what_to_ignore_is_refused(staff, text, message):
         fit(staff, ignore=[text])
 
 
-def test_a_rule_to_ignore_that_no_search_meets_gets_a_notice():
-    context = FitContext({}, None, {}, CodecConfig(ignore=NO_SALARY).ignore)
-    assert not context.wanted(NO_SALARY[0], ())
-    (notice,) = context.notices()
-    assert NO_SALARY[1] in notice
+def test_a_rule_to_ignore_that_no_search_meets_gets_a_notice(staff):
+    notices = fit(staff, ignore=[NO_SALARY[0], "if status = retierd then salary is null"]).notices
+    assert [each for each in notices if "no effect" in each] == [notices[-1]] and "retierd" in notices[-1]
+
+
+@pytest.mark.parametrize("method", ["qtd", "gaussian"])
+def test_an_untrained_model_keeps_what_was_found_in_every_operation(staff, method):
+    table = pa.table(staff | {"pension": staff["status"] == "retired", "student": staff["status"] == "student"})
+    model = qtd_ray.fit(table, ignore=["student"], method=method, max_steps=1, seed=0, device="cpu")
+    assert FOUND_NOTICE in model.codec.notices and "student" not in str(model.codec.describe_rules())
+    gaps = table[:200].drop_columns("pension").set_column(0, "status", pa.nulls(200, pa.string()))
+    drawn = model.sample(200, seed=0), model.sample(200, given={"pension": True}, seed=0)
+    for rows in *drawn, model.impute(gaps, columns=["status"], best_of=3, seed=0):
+        assert np.array_equal(rows["status"].to_numpy() == "retired", np.isnan(rows["salary"].to_numpy()))

@@ -125,3 +125,9 @@ def test_switching_it_off_brings_no_implications_in_its_place():
 def test_a_lookup_that_cannot_be_learnt_is_refused(rule, message):
     with pytest.raises(ValueError, match=message):
         fit(PLACES | {"coin": RNG.random(N) < 0.5, "id": np.arange(N)}, rules=[rule])
+
+
+def test_a_declared_lookup_leaves_a_gap_null_where_it_says_so():
+    codec = fit(PLACES, rules=["state = lookup(city)"])
+    rows = pa.table({"state": pa.nulls(2, pa.string()), "city": ["Reno", "Nowhere"]})
+    assert ignorant(codec, 2, codec.gaps(rows))["state"].to_pylist() == ["NV", None]
