@@ -96,8 +96,6 @@ class RowDecoder:
             )
             batch[name].claimed, batch[name].replaced = name in fields.claimed, column in fields.replaced
             batch[name].pinned = name in self._pinned
-            if name in self.derived and fields.first_field.get(name) in conditions.evidence.weights:
-                batch[name].weights = {0: conditions.evidence.weights[fields.first_field[name]]}
         for rule in reversed(rules):
             rule.propagate(batch, cells[fields.spans[rule]])
         for rule in rules:

@@ -33,7 +33,7 @@ class ColumnBatch:
         known: Which values are in the table or the conditions, or were copied from one that is. These must stay.
         allowed: The part of the column that a range or a set leaves to the other rows, if there is one. It is the
             column itself if they need only not be null.
-        weights: The evidence for the other rows, while conditions are compiled; for a derived column, after too.
+        weights: The evidence for the other rows, while conditions are compiled.
         claimed: Whether some rule has claimed the column, while decoding.
         replaced: Whether some rule gives its cells, while decoding.
         pinned: Whether its values must stay in their cells, while decoding.

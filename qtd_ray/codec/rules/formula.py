@@ -76,7 +76,7 @@ class FormulaSpec(RuleSpec):
                 each,
                 exceptions,
                 str(declared.get(each, "")),
-                self.discover and search.has_thresholds(name),
+                search.needs_cells(name),
                 float(broken),
             )
         graph = TopologicalSorter({name: each.operands for name, each in search.equations.items()})
@@ -93,7 +93,7 @@ class Derivation:
 
     Attributes:
         declaration: The formula as it was declared, which may be solved for another column; empty if it was found.
-        has_cells: Whether the column keeps its field, because another follows from thresholds on it.
+        has_cells: Whether the column keeps its field, and its operands move so that it lies in the cell that is drawn.
         broken: The share of the training rows that break a declared one.
     """
 
@@ -246,5 +246,5 @@ class Formulas(Rule):
         roundings = {}
         for name in sorted({name for step in steps for name in step.equation.names}):
             stride, places, noise = record["roundings"][name]
-            roundings[name] = Rounding(columns[name].type, int(stride), int(places), float(noise))
+            roundings[name] = Rounding.at(columns[name], int(stride), int(places), float(noise))
         return cls(steps, roundings)

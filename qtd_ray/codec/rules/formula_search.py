@@ -13,7 +13,7 @@ from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.curves import fit_curve, monotone_pairs, named_functions
 from qtd_ray.codec.rules.equation import LEAST_SHARE, Equation
 from qtd_ray.codec.rules.expression import Curve, Expression, Floats, term_weights
-from qtd_ray.codec.rules.orientation import orientations
+from qtd_ray.codec.rules.orientation import is_blurred, orientations
 from qtd_ray.codec.rules.proposals import Proposer, Terms
 from qtd_ray.codec.rules.quantity import Rounding, fits_floats, floats
 
@@ -89,7 +89,11 @@ class FormulaSearch:
             if not any(set(pair) <= self._followers(name) for name in pair) and not set(pair) <= set(self.equations):
                 self._adopt_first(self._transforms(proposer, *pair))
 
-    def has_thresholds(self, name: str) -> bool:
+    def needs_cells(self, name: str) -> bool:
+        """Whether the model must draw a derived column all the same: to keep its law, or for a lookup to read."""
+        return is_blurred(self.equations[name], self.columns, self._some, self.roundings) or self._has_thresholds(name)
+
+    def _has_thresholds(self, name: str) -> bool:
         """Whether a column that is in no formula is a step function of this one, as a class is of a score."""
         taken = {own for each in self.equations.values() for own in each.names}
         order = np.argsort(self.values[name])[: np.count_nonzero(~np.isnan(self.values[name]))]

@@ -66,7 +66,7 @@ class FormulaSolver:
             if not side.known[0]:
                 cells = side.any_cells(_TRIALS, rng)
                 cells[0, (rng.random(_TRIALS) < 0.1) & side.admits_null] = side.column.fields[0].size - 1
-                side = replace(side, cells=cells, values=side.draw(cells, rng))
+                side = replace(side, cells=cells, values=side.draw(cells, rng), replaced=name in rule.targets)
             trials[name] = side
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
@@ -88,9 +88,9 @@ class FormulaSolver:
         """(B,) how far each row is from the conditions on derived columns. At 0, a small move will do."""
         total, open_rows = np.zeros(len(self.rows)), []
         for i, (target, derived) in enumerate(zip(self.targets, self._evaluate(self.rows, {})[1], strict=True)):
-            # Evidence alone takes a single unknown operand to the cell that a given value needs.
+            # Evidence alone places a single unknown operand, and the model is told of a column that has cells.
             unknown = sum(~each.known for each in self._sources(i).values())
-            open_rows.append(target.conditioned & (~target.known | (unknown > 1)))
+            open_rows.append(target.conditioned & (~target.known | (unknown > 1)) & target.side.replaced)
             scores = target.normal_scores(np.array([derived, target.goal(self.rows, derived)]))
             distance = np.nan_to_num(np.abs(scores[0] - scores[1]), nan=10)
             near = (target.known | (target.options is not None)) & (distance < _NEAR)
@@ -142,14 +142,11 @@ class FormulaSolver:
         )
 
     def _unmet(self, i: int) -> Mask:
-        """The rows that miss the i-th goal; under a condition, by more than the formula's tolerance."""
-        (values, derived), equation, target = (
-            self._evaluate(self.rows, {}, i + 1),
-            self.rule.steps[i].equation,
-            self.targets[i],
-        )
+        """The rows whose i-th derived value is implausible, or misses a condition by more than its tolerance."""
+        values, derived = self._evaluate(self.rows, {}, i + 1)
+        equation, target = self.rule.steps[i].equation, self.targets[i]
         holds = equation.holds(values | {equation.target: target.goal(self.rows, derived[i])}, self.rule.roundings)
-        return (self.misses[i] > 0) & ~(target.conditioned & holds)
+        return (self.misses[i] > 0) & ~(target.conditioned & holds) & ~target.is_plausible(derived[i])
 
     def _try(self, i: int, rows: Rows, moves: Moves, partial: bool = False, forced: bool = False) -> None:
         """Take the first candidate that meets the i-th goal.

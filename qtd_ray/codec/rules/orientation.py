@@ -17,6 +17,8 @@ _RANK_ERROR = 0.05
 """About how far a model misplaces a value, as a share of its column's rows."""
 _INVERSES = " - ", " / ", "exp(", "sqrt("
 """Of two ways that are about as good, the one with fewer of these is likelier to be how the table was made."""
+_MOST_CHANGE = 0.07
+"""In a distribution function. Blurring alone moves it less."""
 _MOST_LOST = 0.02
 """The share of the rows in which one way to solve a formula may fail where another does not."""
 
@@ -46,6 +48,16 @@ def orientations(
             errors[way] = error * (1 + sum(map(write(way.expression).count, _INVERSES)) / 4)
     sound = [way for way in losses if losses[way] <= max(0, min(losses.values())) + _MOST_LOST]
     return sorted(sound, key=errors.__getitem__)
+
+
+def is_blurred(equation: Equation, columns: Mapping[str, OrderedColumn], values: Values, roundings: Roundings) -> bool:
+    """Whether errors in the operands would change the target's distribution, as in a ratio of two close numbers."""
+    rng, rows = np.random.default_rng(0), equation.holds(values, roundings)
+    blurred = {name: _blurred(columns[name], values[name][rows], roundings[name], rng) for name in equation.operands}
+    derived, real = roundings[equation.target].round(equation.value(blurred)), values[equation.target][rows]
+    if not len(derived := derived[~np.isnan(derived)]):
+        return False
+    return bool(np.abs(_ranks(real, derived) - _ranks(real, real)).max() > _MOST_CHANGE + 1 / np.sqrt(len(real)))
 
 
 def _ranks(values: Floats, among: Floats) -> Floats:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Numbers
+from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.columns.temporal import Timestamp
@@ -20,6 +22,8 @@ _FLOAT64_NOISE, _FLOAT32_NOISE = 2.0**-46, 2.0**-21
 """The relative error of a few operations in each precision, with a trip through text."""
 _FITTED_NOISE = 2.0**-35
 """The least that a fraction is allowed, so that a constant of 12 digits can give it."""
+_MOST_SNAPPED = 1e-5
+"""Under greater noise, values that recur would attract others that merely lie near."""
 _LARGEST_WHOLE = 2.0**53
 _CHECKED_VALUES = 1024
 
@@ -63,7 +67,7 @@ def cell_ends(column: OrderedColumn) -> tuple[Floats, Floats]:
     return scaled(low, column.type), scaled(high, column.type)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rounding:
     """How precisely a column is recorded.
 
@@ -72,12 +76,23 @@ class Rounding:
         stride: Its numbers of `to_numbers` are multiples of stride / 10^places. It is 0 if they are not rounded.
         places: See ``stride``.
         noise: Their relative error, from a limit on significant digits.
+        recurring: Its values that recur, if noise could make them differ from what a formula gives for them.
     """
 
     type: pa.DataType
     stride: int
     places: int
     noise: float
+    recurring: Floats
+
+    @classmethod
+    def at(cls, column: Column, stride: int, places: int, noise: float) -> Rounding:
+        """With the recurring values of ``column``."""
+        recurring = np.zeros(0)
+        if isinstance(column, Number) and arrays.is_real(column.type) and _FLOAT64_NOISE < noise < _MOST_SNAPPED:
+            components = column.mixture.components
+            recurring = np.sort(components.at(0)[components.count == 1])
+        return cls(column.type, stride, places, noise, recurring)
 
     @classmethod
     def of(cls, column: OrderedColumn, array: pa.Array) -> Rounding:
@@ -85,11 +100,11 @@ class Rounding:
         values, (low, high) = arrays.to_numbers(array)[arrays.present(array)], column.bounds
         values = _denoised(np.unique(values[(values >= low) & (values <= high)]))
         if len(values) < 2:
-            return cls(column.type, int(not arrays.is_real(column.type)), 0, _FLOAT64_NOISE)
+            return cls.at(column, int(not arrays.is_real(column.type)), 0, _FLOAT64_NOISE)
         stride, _, places = shared_step(np.r_[0, values]) or (0, 0, 0)
         fractions = values.dtype.kind == "f" and (places or not stride)
         some = values[values != 0][:: 1 + len(values) // _CHECKED_VALUES]
-        return cls(column.type, stride, places, _noise(some, column.type) if fractions else _FLOAT64_NOISE)
+        return cls.at(column, stride, places, _noise(some, column.type) if fractions else _FLOAT64_NOISE)
 
     @property
     def step(self) -> float:
@@ -116,7 +131,16 @@ class Rounding:
         return steps.astype(np.int64) * self.stride
 
     def _on_step(self, values: Floats) -> Floats:
-        return np.rint(values / self.step) * self.stride / 10.0**self.places + 0.0 if self.stride else values
+        rounded = np.rint(values / self.step) * self.stride / 10.0**self.places + 0.0 if self.stride else values
+        if not len(recurring := self.recurring):
+            return rounded
+        nearest = recurring[nearest_place(recurring, values)]
+        return np.where(np.abs(nearest - values) <= 2 * self.noise * np.abs(recurring[[0, -1]]).max(), nearest, rounded)
+
+
+def nearest_place(options: Floats, values: Floats) -> NDArray[np.intp]:
+    """For each value, the position of the nearest of some ascending options."""
+    return (options[1:] / 2 + options[:-1] / 2).searchsorted(values)
 
 
 def _denoised(values: Numbers) -> Numbers:

@@ -12,7 +12,7 @@ from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.rules.batch import ColumnBatch, Rows
 from qtd_ray.codec.rules.expression import Floats
-from qtd_ray.codec.rules.quantity import Rounding, cell_ends, floats, scaled
+from qtd_ray.codec.rules.quantity import Rounding, cell_ends, floats, nearest_place, scaled
 
 _SCORES = np.linspace(-4, 4, 81)
 _LEVELS = np.array([NormalDist().cdf(z) for z in _SCORES])
@@ -32,6 +32,7 @@ class Variable:
         self.side, self.rounding, self.known, self.values = side, rounding, side.known, floats(side.values)
         self.movable = ~side.known & ~np.isnan(self.values) & (not side.replaced)
         self.low, self.high = scaled(side.bounds, side.column.type)
+        self._noise = rounding.noise * (self.high - self.low + max(-self.low, self.high))
 
     @cached_property
     def options(self) -> Floats | None:
@@ -49,14 +50,21 @@ class Variable:
         """The nearest values that it may have."""
         if self.options is None:
             return np.clip(values, self.low, self.high)
-        return np.where(np.isnan(values), np.nan, self.options[_nearest(self.options, values)])
+        return np.where(np.isnan(values), np.nan, self.options[nearest_place(self.options, values)])
 
     def strays(self, rows: Rows, values: Floats) -> Mask:
         """Which of these values leave a cell that they must stay in."""
         if not self.side.pinned:
             return np.zeros(values.shape, bool)
-        low, high = (np.append(end, np.nan)[self.side.cells[0, rows]] for end in cell_ends(self.side.ordered))
+        low, high = (end[rows] for end in self._cell)
         return self.movable[rows] & ((values < low) | (values > high))
+
+    @cached_property
+    def _cell(self) -> tuple[Floats, Floats]:
+        """(B,) the ends of each row's cell. A null one, or one that was not drawn, spans the column."""
+        ends, cells = cell_ends(self.side.ordered), np.where(self.side.replaced, -1, self.side.cells[0])
+        low, high = (np.append(end, whole)[cells] for end, whole in zip(ends, (self.low, self.high), strict=True))
+        return low.clip(self.low, self.high), high.clip(self.low, self.high)
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Floats:
         """A value in each of the (f, ...) cells."""
@@ -74,19 +82,9 @@ class Variable:
         """The rows in which it has a condition."""
         return self.known | self.side.is_confined
 
-    @cached_property
-    def _limits(self) -> tuple[Floats, Floats]:
-        """(B,) `low` and `high`, within the cells that conditions on other columns leave it."""
-        low, high = np.full(len(self.known), self.low), np.full(len(self.known), self.high)
-        if 0 not in self.side.weights:
-            return low, high
-        first, last = cell_ends(self.side.ordered)
-        allowed = self.side.weights[0][:, : len(first)] > 0
-        return np.maximum(low, first[allowed.argmax(1)]), np.minimum(high, last[-1 - allowed[:, ::-1].argmax(1)])
-
     def goal(self, rows: Rows, derived: Floats) -> Floats:
         """What it should be, where its formula gives ``derived``."""
-        allowed = np.clip(derived, *(end[rows] for end in self._limits))
+        allowed = np.clip(derived, *(end[rows] for end in self._cell))
         allowed = self.nearest(allowed) if self.side.is_confined else allowed
         return np.where(self.known[rows], self.values[rows], allowed)
 
@@ -94,9 +92,13 @@ class Variable:
         """The distance to the `goal`, over its range; 1 for a null that may not be."""
         goal, span = self.goal(rows, derived), self.high - self.low or 1.0
         distance = np.abs(derived - goal)
-        met = distance <= self.rounding.error(goal) + self.rounding.noise * span
+        met = distance <= self.rounding.error(goal) + self._noise
         met |= np.isnan(derived) & np.where(self.known[rows], np.isnan(goal), self.side.admits_null)
         return np.where(met, 0, np.where(np.isnan(distance), 1, distance / span))
+
+    def is_plausible(self, derived: Floats) -> Mask:
+        """(B,) which values would do, although they miss their cell."""
+        return ~self.conditioned & (derived >= self.low) & (derived <= self.high)
 
     def normal_scores(self, values: Floats) -> Floats:
         """Φ⁻¹ of the column's distribution function."""
@@ -109,13 +111,13 @@ class Variable:
         """Write its values. A condition outranks the formula, and a value that may not be null is drawn alone."""
         side, numbers = self.side, self.rounding.numbers(derived)
         if side.is_confined and self.options is not None:
-            numbers = np.asarray(side.options)[_nearest(self.options, derived)]
+            numbers = np.asarray(side.options)[nearest_place(self.options, derived)]
         elif side.is_confined:
             numbers = np.clip(numbers, *side.bounds)
+        else:  # Or noise could take it just out of range.
+            numbers = np.where(
+                np.abs(derived - self.nearest(derived)) <= self._noise, numbers.clip(*side.bounds), numbers
+            )
         if (alone := np.isnan(derived) & (not side.admits_null) & ~self.known).any():
             numbers[alone] = arrays.to_numbers(side.draw(side.any_cells(alone.sum(), rng), rng))
         side.write(~self.known, numbers, ~np.isnan(derived) | alone)
-
-
-def _nearest(options: Floats, values: Floats) -> Rows:
-    return (options[1:] / 2 + options[:-1] / 2).searchsorted(values)

@@ -96,6 +96,21 @@ def test_a_short_stay_is_not_the_difference_of_two_blurred_dates(rules):
     assert distance(column(drawn, "days"), days) < 0.02
 
 
+def test_a_ratio_of_close_numbers_keeps_its_cells_and_so_its_law():
+    rng = np.random.default_rng(0)
+    people = rng.lognormal(9, 1, N).astype(int)
+    counted = rng.binomial(people, rng.beta(60, 2, N))
+    drawn = again({"people": people, "counted": counted, "share": counted / people})
+    assert np.allclose(column(drawn, "counted") / column(drawn, "people"), column(drawn, "share"), rtol=1e-9)
+    assert distance(column(drawn, "share"), counted / people) < 0.02 > distance(column(drawn, "people"), people)
+
+
+def test_values_that_recur_come_out_with_their_own_digits():
+    price = np.random.default_rng(0).geometric(0.02, N) / 10
+    logs = np.log(price).astype(np.float32).astype(float)
+    assert np.isin(column(again({"price": price, "log": logs}), "log"), logs).mean() > 0.9
+
+
 def test_decimals_and_timestamps_are_derived_exactly():
     rng = np.random.default_rng(0)
     net, tax = ([Decimal(int(x)) / 100 for x in rng.integers(100, 10**6, 500)] for _ in range(2))
