@@ -34,6 +34,7 @@ class ColumnBatch:
         allowed: The part of the column that a range or a set leaves to the other rows, if there is one. It is the
             column itself if they need only not be null.
         weights: The evidence for the other rows, while conditions are compiled.
+        copied: Which of those were copied. A formula may still move them.
         claimed: Whether some rule has claimed the column, while decoding.
         replaced: Whether some rule gives its cells, while decoding.
         pinned: Whether its values must stay in their cells, while decoding.
@@ -46,6 +47,7 @@ class ColumnBatch:
     known: Mask
     allowed: Decoder | None = None
     weights: Weights = field(default_factory=dict)
+    copied: Mask | np.bool_ = np.False_
     claimed: bool = False
     replaced: bool = False
     pinned: bool = False

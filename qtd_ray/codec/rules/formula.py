@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, cast
@@ -84,7 +84,8 @@ class FormulaSpec(RuleSpec):
         for names in connected(each.equation.names for each in ordered):
             own = tuple(each for each in ordered if each.equation.target in names)
             context.settled.update(frozenset((each.equation.target, name)) for each in own for name in names)
-            yield Formulas(own, {name: roundings[name] for name in sorted(names)})
+            rule = Formulas(own, {name: roundings[name] for name in sorted(names)})
+            yield replace(rule, steps=tuple(sorted(own, key=lambda each: len(rule.sources[each.equation.target]))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ class Formulas(Rule):
     """Formulas that are connected by shared columns, with a field for the exceptions of each.
 
     Attributes:
-        steps: Each after those that derive its operands.
+        steps: Each after those that derive its operands. Those with fewer `sources` to solve for come first.
         roundings: The rounding of every column.
     """
 

@@ -25,6 +25,8 @@ _FITTED_NOISE = 2.0**-35
 _MOST_SNAPPED = 1e-5
 """Under greater noise, values that recur would attract others that merely lie near."""
 _LARGEST_WHOLE = 2.0**53
+_LEAST_CUT = 8
+"""Fewer large values may lack their last place by chance."""
 _CHECKED_VALUES = 1024
 
 
@@ -115,6 +117,10 @@ class Rounding:
         """How far each value may be from the one that was measured; unless ``rounded``, through `noise` alone."""
         return self.noise * np.abs(values) + self.step / 2 * rounded
 
+    def slack(self, size: float) -> float:
+        """The noise that a formula can give a value, among values up to this size."""
+        return 2 * min(self.noise, _MOST_SNAPPED) * size
+
     def round(self, values: Floats) -> Floats:
         """The nearest values on the step."""
         return self._on_step(values) / _ticks(self.type)
@@ -135,7 +141,7 @@ class Rounding:
         if not len(recurring := self.recurring):
             return rounded
         nearest = recurring[nearest_place(recurring, values)]
-        return np.where(np.abs(nearest - values) <= 2 * self.noise * np.abs(recurring[[0, -1]]).max(), nearest, rounded)
+        return np.where(np.abs(nearest - values) <= self.slack(np.abs(recurring[[0, -1]]).max()), nearest, rounded)
 
 
 def nearest_place(options: Floats, values: Floats) -> NDArray[np.intp]:
@@ -155,7 +161,7 @@ def _noise(values: Floats, dtype: pa.DataType) -> float:
     """The relative error of distinct fractions that were once float32, or were cut to so many significant digits."""
     levels, magnitudes = roundness(values), np.floor(np.log10(np.abs(values))) + 1
     digits = np.where(levels == UNROUNDED, 17, magnitudes - levels // 2).max()
-    cut = levels.min() != UNROUNDED and digits < magnitudes.max() - levels.min() // 2
+    cut = levels.min() != UNROUNDED and np.sum(magnitudes - levels.min() // 2 > digits) >= _LEAST_CUT
     with np.errstate(over="ignore"):
         narrow = np.abs(values.astype(np.float32) / values - 1).max() <= 5 * 10.0 ** -min(digits, 14)
     single = dtype.bit_width < 64 or (narrow and digits >= 8)

@@ -189,4 +189,5 @@ def _copy(source: ColumnBatch, target: ColumnBatch, which: Mask) -> None:
     fits = source.valid[rows] & ~target.known[rows] & target.ordered.is_multivalued(target.cells[:, rows])
     rows, numbers = rows[fits & target.admits(source.numbers[rows])], target.numbers.copy()
     numbers[rows], target.known[rows] = source.numbers[rows], source.known[rows]
+    target.copied = target.copied | np.isin(np.arange(len(numbers)), rows)
     target.set_numbers(numbers)

@@ -30,9 +30,9 @@ class Variable:
 
     def __init__(self, side: ColumnBatch, rounding: Rounding) -> None:
         self.side, self.rounding, self.known, self.values = side, rounding, side.known, floats(side.values)
-        self.movable = ~side.known & ~np.isnan(self.values) & (not side.replaced)
+        self.movable = (~side.known | side.copied) & ~np.isnan(self.values) & (not side.replaced)
         self.low, self.high = scaled(side.bounds, side.column.type)
-        self._noise = rounding.noise * (self.high - self.low + max(-self.low, self.high))
+        self._noise = rounding.slack(max(-self.low, self.high))
 
     @cached_property
     def options(self) -> Floats | None:

@@ -212,6 +212,15 @@ def test_one_gap_is_solved_for_even_beyond_the_training_range(codec, name):
     assert ignorant(codec, len(real), codec.gaps(gaps))[name].equals(real[name])
 
 
+def test_one_round_value_at_the_top_does_not_blur_what_is_solved_for():
+    rng = np.random.default_rng(0)
+    low, rise = rng.integers(0, 800, (2, N)) / [[10], [40]]
+    low[:9], rise[:9] = 80, 20
+    real = pa.table({"low": low, "rise": rise.round(1), "high": (low + rise.round(1)).round(1).clip(max=100)})
+    codec = fit(real)
+    assert ignorant(codec, N, codec.gaps(real.set_column(0, "low", pa.nulls(N))))["low"].equals(real["low"])
+
+
 def test_real_rows_that_break_a_found_formula_are_kept_and_unlikely(lines, codec):
     wrong = lines[:50].set_column(3, "total", [column(lines[:50], "total") + 1])
     assert ignorant(codec, 50, codec.condition(wrong, 50)).equals(wrong)
