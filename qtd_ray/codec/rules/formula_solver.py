@@ -71,9 +71,13 @@ class FormulaSolver:
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
-        excused = np.array([[step.exceptions.share > 0] for step in rule.steps])
+        nulls = [each.known[0] and not each.side.valid[0] for each in solver.targets]
+        excused = [
+            step.exceptions.share > 0 or (null and not step.declaration)
+            for step, null in zip(rule.steps, nulls, strict=True)
+        ]
         unmet = np.array([solver._unmet(i) & target.conditioned for i, target in enumerate(solver.targets)])
-        return not (unmet & ~excused).any(0).all()
+        return not unmet[~np.array(excused)].any(0).all()
 
     def apply(self) -> None:
         """Write the derived values, and the operands that had to move."""

@@ -21,7 +21,6 @@ _MOST_STEPS = 256
 """The exclusions of all the orders of a table."""
 _LEAST_CHANGE, _LEAST_LOST_EQUALITY = 0.1, 0.02
 """A gap is finer than the cells if drawing inside them moves its distribution function, or its share of 0, so far."""
-_LEAST_SPIKE = 0.05
 
 
 class Habit(NamedTuple):
@@ -57,7 +56,7 @@ def fit_habits(found: Sequence[Finding], context: FitContext) -> tuple[dict[Comp
     rng, habits, gapped = np.random.default_rng(0), {}, set[Comparison]()
     for each in found:
         real, redrawn = _gaps(each.comparison, context, rng)
-        if len(gapped) < _MOST_GAPS and (_is_changed(real, redrawn) or _is_often_equal(each.comparison, context)):
+        if len(gapped) < _MOST_GAPS and _is_changed(real, redrawn):
             gapped.add(each.comparison)
         # Fewer exceptions would all be among the extremes that are withheld.
         exceptions = each.broken if each.broken * len(real) >= 2 * context.settings.min_count else 0.0
@@ -74,13 +73,6 @@ def _gaps(comparison: Comparison, context: FitContext, rng: np.random.Generator)
     redrawn = [floats(column.decode(column.encode(array).clip(0), rng)) for column, array in sides]
     both = ~np.isnan(real[0] + real[1])
     return (real[1] - real[0])[both], (redrawn[1] - redrawn[0])[both]
-
-
-def _is_often_equal(comparison: Comparison, context: FitContext) -> bool:
-    """Whether the gap has a spike at 0, which a model would smooth away. Rows that are both least do not count."""
-    low, high = (floats(context.sample[name]) for name in (comparison.low, comparison.high))
-    gaps, rows = np.unique((high - low)[(high >= low) & (high > np.nanmin(high))], return_counts=True)
-    return bool(len(gaps) > 1 and gaps[0] == 0 and rows[0] > 2 * rows[1:].max() + _LEAST_SPIKE * len(low))
 
 
 def _is_changed(real: Floats, redrawn: Floats) -> bool:

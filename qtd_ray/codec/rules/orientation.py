@@ -19,6 +19,8 @@ _INVERSES = " - ", " / ", "exp(", "sqrt("
 """Of two ways that are about as good, the one with fewer of these is likelier to be how the table was made."""
 _MOST_CHANGE = 0.07
 """In a distribution function. Blurring alone moves it less."""
+_NEGLIGIBLE = 1e-6
+"""Of a column's standard deviation."""
 _MOST_LOST = 0.02
 """The share of the rows in which one way to solve a formula may fail where another does not."""
 
@@ -43,7 +45,7 @@ def orientations(
         derived, real = roundings[way.target].round(way.value(blurred)), values[way.target]
         if (rows := ~np.isnan(derived + real)).any():
             drawn = {name: own[rows] for name, own in (blurred | {way.target: derived}).items()}
-            losses[way] = max(share - other.share(drawn, roundings) for other, share in exact.items())
+            losses[way] = max(share - _nearly_holds(other, drawn, roundings) for other, share in exact.items())
             error = np.abs(_ranks(derived[rows], real[rows]) - _ranks(real[rows], real[rows])).mean()
             errors[way] = error * (1 + sum(map(write(way.expression).count, _INVERSES)) / 4)
     sound = [way for way in losses if losses[way] <= max(0, min(losses.values())) + _MOST_LOST]
@@ -58,6 +60,13 @@ def is_blurred(equation: Equation, columns: Mapping[str, OrderedColumn], values:
     if not len(derived := derived[~np.isnan(derived)]):
         return False
     return bool(np.abs(_ranks(real, derived) - _ranks(real, real)).max() > _MOST_CHANGE + 1 / np.sqrt(len(real)))
+
+
+def _nearly_holds(equation: Equation, values: Values, roundings: Roundings) -> float:
+    """The share of the rows in which it holds, or misses by too little to matter."""
+    target = values[equation.target]
+    near = np.abs(target - equation.value(values)) <= _NEGLIGIBLE * target.std()
+    return float(np.mean(near | equation.holds(values, roundings)))
 
 
 def _ranks(values: Floats, among: Floats) -> Floats:

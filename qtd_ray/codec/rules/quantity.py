@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -103,7 +104,7 @@ class Rounding:
         values = _denoised(np.unique(values[(values >= low) & (values <= high)]))
         if len(values) < 2:
             return cls.at(column, int(not arrays.is_real(column.type)), 0, _FLOAT64_NOISE)
-        stride, _, places = shared_step(np.r_[0, values]) or (0, 0, 0)
+        stride, _, places = shared_step(np.union1d(values, [0])) or (0, 0, 0)
         fractions = values.dtype.kind == "f" and (places or not stride)
         some = values[values != 0][:: 1 + len(values) // _CHECKED_VALUES]
         return cls.at(column, stride, places, _noise(some, column.type) if fractions else _FLOAT64_NOISE)
@@ -115,11 +116,16 @@ class Rounding:
 
     def error(self, values: Floats, rounded: bool = True) -> Floats:
         """How far each value may be from the one that was measured; unless ``rounded``, through `noise` alone."""
-        return self.noise * np.abs(values) + self.step / 2 * rounded
+        return self.noise * np.abs(values) + self._pull + self.step / 2 * rounded
 
     def slack(self, size: float) -> float:
         """The noise that a formula can give a value, among values up to this size."""
         return 2 * min(self.noise, _MOST_SNAPPED) * size
+
+    @cached_property
+    def _pull(self) -> float:
+        """From how far a value is taken to one that recurs."""
+        return self.slack(np.abs(self.recurring).max(initial=0))
 
     def round(self, values: Floats) -> Floats:
         """The nearest values on the step."""
@@ -141,7 +147,7 @@ class Rounding:
         if not len(recurring := self.recurring):
             return rounded
         nearest = recurring[nearest_place(recurring, values)]
-        return np.where(np.abs(nearest - values) <= self.slack(np.abs(recurring[[0, -1]]).max()), nearest, rounded)
+        return np.where(np.abs(nearest - values) <= self._pull, nearest, rounded)
 
 
 def nearest_place(options: Floats, values: Floats) -> NDArray[np.intp]:
@@ -153,8 +159,9 @@ def _denoised(values: Numbers) -> Numbers:
     """The decimals that floats stand for, if all are within the error of a sum or of a careless parser from one."""
     if values.dtype.kind != "f":
         return values
-    decimals = np.rint(values * (scale := scale_for(values, 11))) / scale
-    return decimals if (np.abs(decimals - values) <= _FLOAT64_NOISE * np.abs(values)).all() else values
+    size = np.abs(values).max(initial=0)
+    decimals = np.rint(values * (scale := scale_for(np.array([size]), 11))) / scale
+    return decimals if (np.abs(decimals - values) <= 8 * _FLOAT64_NOISE * size).all() else values
 
 
 def _noise(values: Floats, dtype: pa.DataType) -> float:

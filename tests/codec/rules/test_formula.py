@@ -81,6 +81,12 @@ def test_a_derived_column_takes_no_bits_and_keeps_its_step_range_and_law(lines, 
     assert kept.min <= total.min() and total.max() <= kept.max
 
 
+def test_a_negative_column_keeps_its_step():
+    a, b = np.random.default_rng(0).normal(0, 50, (2, N)).round(2)
+    mean = column(again({"a": a, "b": b, "mean": ((a + b) / 2).round(1)}), "mean")
+    assert np.array_equal(mean.round(1), mean)
+
+
 def test_parts_that_add_to_100_stay_positive():
     parts = np.random.default_rng(0).multinomial(1000, np.random.default_rng(1).dirichlet([1, 2, 3, 4], N)) / 10
     drawn = np.array(ignorant(fit(dict(zip("abcd", parts.T, strict=True)), rules=["a + b + c + d = 100"])).columns)

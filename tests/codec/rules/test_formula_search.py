@@ -45,9 +45,10 @@ def test_a_formula_is_found_and_can_be_declared_or_ignored(text):
     assert not formulas(table, ignore=[text]) and not formulas(table, ignore=["y"])
 
 
-def test_the_small_one_of_two_large_numbers_and_their_difference_is_drawn():
-    change = RNG.normal(0, 1, N).round(2)
-    assert formulas({"before": A, "after": (A + change).round(2), "change": change})[0].split()[0] != "change"
+@pytest.mark.parametrize("places", [2, 8])
+def test_the_difference_of_two_large_numbers_is_drawn(places):
+    after = (A + RNG.normal(0, 1, N)).round(places)
+    assert formulas({"before": A, "after": after, "change": after - A})[0].split()[0] != "change"
 
 
 def test_a_sum_of_rounded_parts_is_found():
