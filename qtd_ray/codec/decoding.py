@@ -43,9 +43,8 @@ class RowDecoder:
         """Each column in its plain type, from (B, F) cells."""
         cells, drawn = self._draw(self._fields.columns.values(), cells, rng, conditions, first_row)
         batch = self._apply(self._fields.rules, drawn, cells, rng, conditions)
-        self._follow(
-            batch, [name for name in self._watched if batch[name].values is not drawn[name]], cells, rng, conditions
-        )
+        if moved := [name for name in self._watched if batch[name].values is not drawn[name]]:
+            self._follow(batch, moved, cells, rng, conditions)
         changed = {name: each.values for name, each in batch.items() if each.values is not drawn[name]}
         return drawn | {name: conditions.restore(name, values) for name, values in changed.items()}
 
@@ -111,10 +110,10 @@ class RowDecoder:
         conditions: Conditions,
     ) -> None:
         """Where values have ``moved`` to other cells, change the other columns of the rules about those cells."""
-        fields, spans, new = self._fields, self._fields.spans, cells.copy() if moved else cells
+        fields, spans, new = self._fields, self._fields.spans, cells.copy()
         for each in map(batch.__getitem__, moved):
             new[spans[each.column]] = np.where(each.known, each.cells, each.column.encode(each.values).clip(0))
-        if not moved or np.array_equal(new, cells):
+        if np.array_equal(new, cells):
             return
         held = np.full_like(new, FREE)
         for name in self._by_value:

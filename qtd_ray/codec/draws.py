@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,12 @@ class Draws:
     def plain(self, name: str) -> pa.Array:
         """One column of `table`, in its plain type."""
         return arrays.plain(self.table[name], name, arrays.plain_type(self.table[name].type))
+
+    def instead(self, guesses: Mapping[str, pa.Array], rows: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        """The ``guesses``, with the whole first draw in these rows."""
+        places = np.arange(len(rows)) + len(rows) * rows
+        both = {name: pa.table([own], [name])[name].chunks + self.table[name].chunks for name, own in guesses.items()}
+        return {name: pa.chunked_array(chunks, guesses[name].type).take(places) for name, chunks in both.items()}
 
     def median(self, values: pa.Array) -> NDArray[np.intp]:
         """The position of each row's lower median in ``values``, which hold the draws end to end."""

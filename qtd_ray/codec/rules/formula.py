@@ -1,4 +1,4 @@
-"""Rules such as ``total = price * quantity``. One column of each is derived from the others, and takes no bits.
+"""Rules such as ``total = price * quantity``. One column of each is derived from the others, and seldom takes bits.
 
 A formula that was found, and that some training rows break, has a small field for its `Exceptions`.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -72,13 +72,8 @@ class FormulaSpec(RuleSpec):
         for name, each in search.equations.items():
             exceptions = Exceptions.of(each, values, roundings, None if each in declared else context.settings)
             broken = exceptions.encode(each, values, roundings)[1].mean() if each in declared else 0.0
-            steps[name] = Derivation(
-                each,
-                exceptions,
-                str(declared.get(each, "")),
-                search.needs_cells(name),
-                float(broken),
-            )
+            declaration = str(declared.get(each, ""))
+            steps[name] = Derivation(each, exceptions, declaration, search.needs_cells(name), float(broken))
         graph = TopologicalSorter({name: each.operands for name, each in search.equations.items()})
         ordered = [steps[name] for name in graph.static_order() if name in steps]
         for names in connected(each.equation.names for each in ordered):
@@ -134,15 +129,18 @@ class Formulas(Rule):
         signs = re.sub("`[^`]*`", lambda name: "_" * len(name[0]), text)
         if signs.count("=") != 1 or re.search(r"(?i)[<>!]|^\s*if\s", signs):
             return None
-        left, right = parse(text[: signs.index("=")]), parse(text[signs.index("=") + 1 :])
-        if left is None or right is None:
-            return None
-        left, right = (left, right) if isinstance(left, str) else (right, left)
-        if isinstance(left, float) and mentions(right):  # As in a + b + c = 100.
-            left, right = mentions(right)[-1], isolate(mentions(right)[-1], right, left)
-        valid = isinstance(left, str) and right is not None and mentions(right) and left not in mentions(right)
-        valid = valid and (isinstance(right, Curve) or "monotone(" not in write(cast(Expression, right)))
-        return [Equation(cast(str, left), cast(Expression, right))] if valid else []
+        match parse(text[: signs.index("=")]), parse(text[signs.index("=") + 1 :]):
+            case (str(target), Curve() as expression):
+                return [Equation(target, expression)] * (target != expression.name)
+            case (str(target), str() | tuple() as expression) | (tuple() as expression, str(target)):
+                solved: Expression | None = expression
+            case (tuple() as expression, float(total)) | (float(total), tuple() as expression) if mentions(expression):
+                solved = isolate(target := mentions(expression)[-1], expression, total)
+            case _:
+                return []
+        if solved is None or not mentions(solved) or target in mentions(solved) or "monotone(" in write(solved):
+            return []
+        return [Equation(target, solved)]
 
     @classmethod
     def specs(cls, clauses: Sequence[Equation], config: CodecConfig) -> list[FormulaSpec]:

@@ -25,6 +25,7 @@ from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.kinds import fit_column
 from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.numbers.cells import retained
 from qtd_ray.codec.numbers.digits import Step, shared_step
@@ -36,7 +37,7 @@ from qtd_ray.codec.rules.comparison import Comparison, ascending, common_type, c
 from qtd_ray.codec.rules.order_habit import Habit, fit_habits
 from qtd_ray.codec.rules.order_search import find_orders
 from qtd_ray.codec.rules.order_solver import OrderSolver
-from qtd_ray.codec.rules.quantity import cell_ends
+from qtd_ray.codec.rules.quantity import cell_ends, floats
 from qtd_ray.codec.summary import FitSettings
 
 if TYPE_CHECKING:
@@ -230,6 +231,16 @@ class Order(Rule):
             side = batch[name]
             side.set_numbers(np.where(side.known, side.numbers, convert(numbers, self.type, side.column.type)))
             side.orders += tuple(each for each in self.comparisons if name in (each.low, each.high))
+
+    def best_guess(self, draws: Draws, guesses: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """Medians obey it. A row in which another rule's guess does not gets one whole draw."""
+        table = pa.table({name: guesses[name] for name in self.names if name in guesses})
+        plain = {
+            name: arrays.plain(table[name], name, arrays.plain_type(table[name].type)) for name in table.column_names
+        }
+        pairs = (each for each in self.comparisons if each.low in plain and each.high in plain)
+        wrong = np.any([each.fails(floats(plain[each.low]), floats(plain[each.high])) for each in pairs], axis=0)
+        return draws.instead(guesses, np.asarray(wrong)) if wrong.any() else {}
 
     def _waived(self, own: Cells, rng: np.random.Generator) -> Mask:
         """(k, B) the rows that may be exceptions."""

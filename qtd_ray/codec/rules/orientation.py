@@ -53,13 +53,16 @@ def orientations(
 
 
 def is_blurred(equation: Equation, columns: Mapping[str, OrderedColumn], values: Values, roundings: Roundings) -> bool:
-    """Whether errors in the operands would change the target's distribution, as in a ratio of two close numbers."""
+    """Whether errors in the operands grow in the target, or change its distribution, as between close numbers."""
     rng, rows = np.random.default_rng(0), equation.holds(values, roundings)
     blurred = {name: _blurred(columns[name], values[name][rows], roundings[name], rng) for name in equation.operands}
     derived, real = roundings[equation.target].round(equation.value(blurred)), values[equation.target][rows]
-    if not len(derived := derived[~np.isnan(derived)]):
+    if not (rows := ~np.isnan(derived)).any():
         return False
-    return bool(np.abs(_ranks(real, derived) - _ranks(real, real)).max() > _MOST_CHANGE + 1 / np.sqrt(len(real)))
+    derived, real = derived[rows], real[rows]
+    moved = np.abs(_ranks(derived, real) - _ranks(real, real)).mean()
+    changed = np.abs(_ranks(real, derived) - _ranks(real, real)).max()
+    return bool(moved > 2 * _RANK_ERROR or changed > _MOST_CHANGE + 1 / np.sqrt(len(real)))
 
 
 def _nearly_holds(equation: Equation, values: Values, roundings: Roundings) -> float:

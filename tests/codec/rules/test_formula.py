@@ -245,13 +245,16 @@ def test_conditions_without_a_solution_are_refused(codec, given):
         codec.condition(given, 10)
 
 
-def test_solving_for_an_operand_keeps_its_declared_order():
+def test_solving_for_an_operand_or_guessing_it_keeps_its_declared_order():
     rng = np.random.default_rng(0)
     low, high, extra = *np.sort(rng.integers(0, 1000, (2, N)), axis=0), rng.integers(0, 30, N)
     codec = fit({"low": low, "high": high, "extra": extra, "sum": low + extra}, rules=["low <= high"])
     drawn = ignorant(codec, 1000, codec.condition({"sum": 500}, 1000))
     assert (column(drawn, "low") <= column(drawn, "high")).all()
     assert (column(drawn, "low") + column(drawn, "extra") == 500).all()
+    guessed = codec.best_guess([ignorant(codec, 3000)[k::3] for k in range(3)], codec.schema.names)
+    assert (column(guessed, "low") <= column(guessed, "high")).all()
+    assert np.array_equal(column(guessed, "low") + column(guessed, "extra"), column(guessed, "sum"))
 
 
 def test_a_threshold_follows_an_operand_that_is_solved_for(lines):
