@@ -68,7 +68,7 @@ class Equation:
         with np.errstate(all="ignore"):
             result = evaluate(self.expression, values)
         otherwise = 0 * sum(values[name] for name in self.operands) if self.zero else np.nan
-        return np.where(np.isfinite(result), result, otherwise)
+        return np.where(np.abs(result) < 1e150, result, otherwise)
 
     def tolerance(self, values: Values, roundings: Roundings) -> Floats:
         """How far rounding can put the target from the expression, in each row."""

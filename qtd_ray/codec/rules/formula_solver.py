@@ -71,13 +71,12 @@ class FormulaSolver:
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
-        nulls = [each.known[0] and not each.side.valid[0] for each in solver.targets]
-        excused = [
-            step.exceptions.share > 0 or (null and not step.declaration)
-            for step, null in zip(rule.steps, nulls, strict=True)
-        ]
-        unmet = np.array([solver._unmet(i) & target.conditioned for i, target in enumerate(solver.targets)])
-        return not unmet[~np.array(excused)].any(0).all()
+        refused = np.zeros(_TRIALS, bool)
+        for i, (step, target) in enumerate(zip(rule.steps, solver.targets, strict=True)):
+            # One that was found yields where it has exceptions, to null, and as far as its operands are rounded.
+            if step.declaration or not (step.exceptions.share or (target.known[0] and not target.side.valid[0])):
+                refused |= target.conditioned & solver._unmet(i, loosely=not step.declaration)
+        return not refused.all()
 
     def apply(self) -> None:
         """Write the derived values, and the operands that had to move."""
@@ -145,10 +144,11 @@ class FormulaSolver:
             np.broadcast_arrays(*misses, *(each.fails(values[each.low], values[each.high]) for each in self.orders))
         )
 
-    def _unmet(self, i: int) -> Mask:
+    def _unmet(self, i: int, loosely: bool = False) -> Mask:
         """The rows whose i-th derived value is implausible, or misses a condition by more than its tolerance."""
         values, derived = self._evaluate(self.rows, {}, i + 1)
         equation, target = self.rule.steps[i].equation, self.targets[i]
+        equation = replace(equation, loose=True) if loosely else equation
         holds = equation.holds(values | {equation.target: target.goal(self.rows, derived[i])}, self.rule.roundings)
         return (self.misses[i] > 0) & ~(target.conditioned & holds) & ~target.is_plausible(derived[i])
 

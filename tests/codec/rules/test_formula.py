@@ -235,14 +235,17 @@ def test_real_rows_that_break_a_found_formula_are_kept_and_unlikely(lines, codec
         fit(lines, rules=["total = price * quantity"]).condition(wrong, 50)
 
 
-@pytest.mark.parametrize(
-    "given",
-    [{"total": 100.01, "quantity": 3}, {"total": {"min": 200}, "quantity": 1, "price": {"max": 20}}],
-    ids=["no price in cents", "out of reach"],
-)
-def test_conditions_without_a_solution_are_refused(codec, given):
-    with pytest.raises(ValueError, match="the conditions leave no way to obey the rule total = price \\* quantity"):
-        codec.condition(given, 10)
+def test_conditions_without_a_solution_are_refused(lines, codec):
+    refusal = "the conditions leave no way to obey the rule total = price \\* quantity"
+    with pytest.raises(ValueError, match=refusal):
+        codec.condition({"total": {"min": 200}, "quantity": 1, "price": {"max": 20}}, 10)
+    with pytest.raises(ValueError, match=refusal):
+        fit(lines, rules=["total = price * quantity"]).condition({"total": 100.01, "quantity": 3}, 10)
+
+
+def test_a_found_formula_yields_to_a_value_that_only_rounding_rules_out(codec):
+    drawn = ignorant(codec, 10, codec.condition({"total": 100.01, "quantity": 3}, 10))
+    assert set(column(drawn, "total")) == {100.01} and set(column(drawn, "price")) == {33.34}
 
 
 def test_solving_for_an_operand_or_guessing_it_keeps_its_declared_order():
