@@ -219,11 +219,12 @@ class FormulaSolver:
         reach = _BEYOND * (operand.high - operand.low) * beyond
         least, most = max(operand.low - reach, -np.inf if operand.low < 0 else 0), operand.high + reach
         low, width, parts = np.full(len(rows), least), most - least, max(2, min(64, _CANDIDATES // len(rows)))
-        ends = derived(low + width * np.array([[1e-9], [1]]))
+        probes = derived(low + width * np.linspace(1e-9, 1, 9)[:, None])
+        falls, starts_undefined = np.nansum(np.diff(probes, axis=0), axis=0) < 0, np.isnan(probes[0])
         while width > max(step / 4, (most - least) * 2.0**-56):  # Bisection, into more than two parts.
             width /= parts
-            short = (derived(low + width * np.arange(1, parts)[:, None]) < goal) != (ends[1] < ends[0])
-            low = low + width * short.sum(0)
+            found = derived(low + width * np.arange(1, parts)[:, None])
+            low = low + width * np.where(np.isnan(found), starts_undefined, (found < goal) != falls).sum(0)
         roots = np.clip(operand.rounding.round(low + np.array([[0], [width], [-step], [width + step]])), least, most)
         return roots if beyond else operand.nearest(roots)
 

@@ -227,6 +227,12 @@ def test_one_round_value_at_the_top_does_not_blur_what_is_solved_for():
     assert ignorant(codec, N, codec.gaps(real.set_column(0, "low", pa.nulls(N))))["low"].equals(real["low"])
 
 
+def test_an_operand_is_solved_for_where_the_formula_is_defined():
+    x = np.random.default_rng(0).normal(0, 10, N)
+    codec = fit({"x": x, "y": np.log(np.where(x > 0, x, np.nan))}, rules=["y = log(x)"])
+    assert np.allclose(column(ignorant(codec, 50, codec.condition({"y": 1.5}, 50)), "x"), np.exp(1.5))
+
+
 def test_real_rows_that_break_a_found_formula_are_kept_and_unlikely(lines, codec):
     wrong = lines[:50].set_column(3, "total", [column(lines[:50], "total") + 1])
     assert ignorant(codec, 50, codec.condition(wrong, 50)).equals(wrong)
