@@ -144,6 +144,9 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.cells)
 
+    def __getitem__(self, rows: slice) -> Evidence:
+        return Evidence(self.cells[rows], {j: each[rows] for j, each in self.weights.items()})
+
     @classmethod
     def none(cls, layout: BitLayout, rows: int) -> Evidence:
         """Nothing is known about any of ``rows`` rows."""
@@ -158,6 +161,11 @@ class Evidence:
     def is_empty(self) -> bool:
         """Whether nothing is known about any row."""
         return not self.weights and bool((self.cells == FREE).all())
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the same is known about every row."""
+        return all((each == each[:1]).all() for each in (self.cells, *self.weights.values()))
 
     def check_context(self, layout: BitLayout) -> None:
         """Refuse rows that leave a context field open, since no model has learnt to draw it."""

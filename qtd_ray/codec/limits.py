@@ -29,7 +29,7 @@ def default_bits(rows: int, columns: int) -> int:
     [7, 6, 5, 4]
     """
     bits = 4 + (rows >= 500) + (rows >= 5_000) + (rows >= (12_000 if columns <= 12 else 500_000))
-    return max(3, bits - (columns > 64) - (columns > 256))
+    return max(3, bits - (columns > (64 if bits > 5 else 128)) - (columns > 256))
 
 
 def sampled_rows(columns: int) -> int:

@@ -30,7 +30,12 @@ def _upgrade_v1(old: Record) -> Record:
     return {"settings": old["settings"], "schedule": json.loads(old["schedule"]), "tensors": tensors}
 
 
-FORMAT = Format("checkpoint", {1: _upgrade_v1})
+def _upgrade_v2(old: Record) -> Record:
+    """Version 2 had no part "fitted", so its run goes on as it began, without a prior."""
+    return old
+
+
+FORMAT = Format("checkpoint", {1: _upgrade_v1, 2: _upgrade_v2})
 
 
 def write(path: Path, state: TrainState, config: ModelConfig) -> None:

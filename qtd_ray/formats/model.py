@@ -28,7 +28,12 @@ def _upgrade_v1(old: Record) -> Record:
     return {"settings": old["model"], "codec": old["codec"], "tensors": tensors}
 
 
-FORMAT = Format("model", {1: _upgrade_v1})
+def _upgrade_v2(old: Record) -> Record:
+    """Version 2 had no pairwise model. One that was never fitted adds nothing."""
+    return old | {"unfitted": ["autoregressive/pairwise/", "autoregressive/slopes", "closing_slopes"]}
+
+
+FORMAT = Format("model", {1: _upgrade_v1, 2: _upgrade_v2})
 
 
 def to_bytes(codec: TableCodec, model: Model, config: ModelConfig) -> bytes:
@@ -52,7 +57,11 @@ def from_bytes(content: bytes, where: object) -> tuple[TableCodec, Model, ModelC
         record = FORMAT.upgraded(record, version, where)
         codec, config = from_record(record["codec"], where), weights.settings_from(record["settings"])
         model = build(codec.layout, config)
-        model.load_state_dict({weights.PATH_OF_NAME[name]: each for name, each in record["tensors"].items()})
+        unfitted = tuple(record.get("unfitted", ()))
+        tensors = {
+            path: each for path, each in model.fitted().items() if weights.NAME_OF_PATH[path].startswith(unfitted)
+        }
+        model.load_state_dict(tensors | {weights.PATH_OF_NAME[name]: each for name, each in record["tensors"].items()})
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{where} is damaged: its weights do not match its settings") from error
     return codec, model, config

@@ -20,12 +20,22 @@ _EMBEDDING = {
     "embedding/bias": "embedding.bias",
 }
 _DENOISER = _BACKBONE | _EMBEDDING | {"bias": "bias"}
-_AUTOREGRESSIVE = _BACKBONE | _EMBEDDING | {"queries": "queries", "tilt": "tilt"}
+_PAIRWISE = {
+    "pairwise/basis": "pairwise.basis",
+    "pairwise/factors": "pairwise.factors",
+    "pairwise/weights": "pairwise.weights",
+    "pairwise/bias": "pairwise.bias",
+    "pairwise/exclusion_bias": "pairwise.exclusion_bias",
+}
+_AUTOREGRESSIVE = (
+    _BACKBONE | _EMBEDDING | _PAIRWISE | {"queries": "queries", "tilt": "tilt.cells", "slopes": "tilt.slopes"}
+)
 _QTD = {
     **{f"denoiser/{name}": f"denoiser.{path}" for name, path in _DENOISER.items()},
     **{f"autoregressive/{name}": f"autoregressive.{path}" for name, path in _AUTOREGRESSIVE.items()},
     "read_evidence": "read_evidence",
-    "closing_tilt": "closing_tilt",
+    "closing_tilt": "closing_tilt.cells",
+    "closing_slopes": "closing_tilt.slopes",
 }
 _GAUSSIAN = _BACKBONE | {
     "read/weight": "read.weight",

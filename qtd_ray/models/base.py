@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +13,9 @@ from torch import Tensor, nn
 from qtd_ray.bits import BitLayout, Evidence
 
 SAMPLERS = ("exact", "fast", "paper", "uniformization", "euler", "tau-leaping", "ancestral", "sde", "ode")
+
+SMALL_TABLE = 6000
+"""A network would learn fewer rows than this by heart, so a small table is learnt mostly by the model's prior."""
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,22 @@ class Model(nn.Module, ABC):
     def prepare(self, dtype: torch.dtype) -> PreparedModel:
         """The model at its present weights, computing in ``dtype``. Gradients flow back through it."""
 
-    def detail_weights(self) -> list[Tensor]:
-        """Views of the weights that a Gaussian law would not need. Training decays them harder in a small table."""
-        return []
+    @property
+    def has_prior(self) -> bool:
+        """Whether `fit_prior` has fitted one."""
+        return False
+
+    def fit_prior(self, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+        """Before training, fit a simple model to (B, F) ``cells``, taking a step at each share of ``progress``."""
+
+    def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
+        """(B, F) rows from that model, which have the context of ``cells``."""
+        raise NotImplementedError
+
+    def fitted(self) -> dict[str, Tensor]:
+        """What is stored with the weights but not trained with them, such as the prior, by its path."""
+        weights = dict(self.named_parameters())
+        return {path: each for path, each in self.state_dict().items() if path not in weights}
 
     def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
         """After training, draw up to ``rows`` rows to bring each field's frequencies to those in (B, F) ``cells``."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
 from qtd_ray.bits import BitLayout
-from qtd_ray.models.base import Model, SampleConfig
+from qtd_ray.models.base import SMALL_TABLE, Model, SampleConfig
 from qtd_ray.models.gaussian.model import Gaussian
 from qtd_ray.models.paper.stepping import Euler, TauLeaping
 from qtd_ray.models.paper.uniformization import Paper, Uniformization
@@ -18,7 +18,7 @@ from qtd_ray.models.qtd.model import QTD
 from qtd_ray.models.qtd.sampler import Sampler
 
 METHODS = ("qtd", "gaussian")
-_COARSE_BITS = 2
+_COARSE_BITS, _STOP, _SMALL_TABLE_STOP = 2, 1.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,15 @@ class ModelConfig:
         depth: Gated blocks in the backbone. Likewise.
         coarse_bits: How many leading bits of a long code the diffusion draws, leaving the rest to its closing step.
             By default 2, or 1 in a wide table, where `exact` costs their square. 16 gives it every bit.
-        stop: The level u at which the closing step takes over. At 2.5, one bit in 13 is still wrong; at 13, none.
+        stop: The level u at which the closing step takes over. At 1.5, two bits in 11 are still wrong; at 13, none.
+            By default 1.5; 1 in a small table, as the closing step has the prior itself, and the denoiser its rows.
     """
 
     method: str = "qtd"
     width: int | None = None
     depth: int | None = None
     coarse_bits: int | None = None
-    stop: float = 2.5
+    stop: float | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -46,21 +47,24 @@ class ModelConfig:
         for name, value in ("width", self.width), ("depth", self.depth), ("coarse_bits", self.coarse_bits):
             if value is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")
-        if not 0.1 <= self.stop <= LAST_U:
+        if self.stop is not None and not 0.1 <= self.stop <= LAST_U:
             raise ValueError(f"stop must be from 0.1 to {LAST_U:g}, not {self.stop}")
 
     def sized(self, layout: BitLayout, rows: int, time_budget: float | None, device: torch.device | str) -> ModelConfig:
         """This config with its open sizes filled in.
 
-        The width grows with √rows, so that a small table is not memorised. It stops at 128, since a wider network
-        samples more slowly, unless there are very many rows and the time or the GPU to train on them.
+        The width grows with √rows, from 48. It stops at 128, since a wider network samples more
+        slowly, unless there are very many rows and the time or the GPU to train on them.
         """
         on_gpu = torch.device(device).type != "cpu"
         learnable = rows if time_budget is None else min(rows, time_budget * (20_000 if on_gpu else 400))
         large = learnable >= (100_000 if on_gpu or time_budget else 500_000)
-        width = 256 if large else min(128, 16 * max(2, round(rows**0.5 / 16)))
+        width = 256 if large else min(128, 16 * max(3, round(rows**0.5 / 16)))
         depth, bits = 2 + (large and on_gpu), _COARSE_BITS - (len(layout.fields) > 100)
-        return replace(self, width=self.width or width, depth=self.depth or depth, coarse_bits=self.coarse_bits or bits)
+        stop = _SMALL_TABLE_STOP if rows < SMALL_TABLE else _STOP
+        return ModelConfig(
+            self.method, self.width or width, self.depth or depth, self.coarse_bits or bits, self.stop or stop
+        )
 
 
 def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Model:
@@ -71,7 +75,8 @@ def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Model
         torch.default_generator.manual_seed(seed or 0)
         if config.method == "gaussian":
             return Gaussian(layout, config.width, config.depth)
-        return QTD(layout, config.width, config.depth, config.coarse_bits or _COARSE_BITS, config.stop, choose_sampler)
+        bits, stop = config.coarse_bits or _COARSE_BITS, config.stop or _STOP
+        return QTD(layout, config.width, config.depth, bits, stop, choose_sampler)
 
 
 def choose_sampler(config: SampleConfig, stop: float) -> Sampler | None:

@@ -114,6 +114,19 @@ class Cube(nn.Module):
         """One (fields, K, B) tensor per stack as (N, B)."""
         return torch.cat([part.flatten(0, 1) for part in parts])
 
+    def combine(self, vectors: Tensor, place: Tensor, coefficients: Tensor) -> Tensor:
+        """(N, B) for each field, a linear combination of its own vectors.
+
+        Args:
+            vectors: (N, d) up to d of them for each field, over its cells.
+            place: (n,) of each vector that is in use: d times its field's place in the stacks, plus its column.
+            coefficients: (n, B) for those.
+        """
+        fields, rows = len(self.cell_spans), coefficients.shape[1]
+        padded = coefficients.new_zeros(fields * vectors.shape[1], rows).index_copy_(0, place, coefficients)
+        parts = padded.view(fields, vectors.shape[1], rows).split_with_sizes([len(s.fields) for s in self.stacks])
+        return self.join([torch.bmm(*pair) for pair in zip(self.split(vectors), parts, strict=True)])
+
     def signs(self, cells: Tensor) -> Tensor:
         """(F, B) cells as (D, B) bits of ±1."""
         words = self.words.take(self.first_cell + cells).index_select(0, self.field_of_bit)

@@ -50,10 +50,6 @@ class CellEmbedding(nn.Module):
         self.log_gain = nn.Parameter(torch.zeros(len(fields), 1))
         self.bias = nn.Parameter(torch.zeros(cube.cells, 1))
 
-    def detail_weights(self) -> list[Tensor]:
-        """All but the weights of the normal score and its square."""
-        return [self.own, self.shared[:, 2:]]
-
     def prepare(self, cube: Cube, dtype: torch.dtype) -> list[Tensor]:
         """The (N, width) input embeddings, the (N, width) output embeddings, and the (N, 1) output bias."""
         shared = self.shared.to(dtype).split_with_sizes([len(stack.fields) for stack in cube.stacks])

@@ -69,6 +69,10 @@ class DeviceEvidence:
     def __getitem__(self, rows: slice | Tensor) -> DeviceEvidence:
         return replace(self, **{name: each[:, rows].contiguous() for name, each in self._tensors().items()})
 
+    def repeated(self, times: int) -> DeviceEvidence:
+        """All the rows, and then all of them again."""
+        return replace(self, **{name: each.repeat(1, times) for name, each in self._tensors().items()})
+
     def copy_rows(self, rows: Tensor, source: DeviceEvidence, source_rows: Tensor) -> None:
         """Overwrite ``rows`` in place with ``source_rows`` of ``source``."""
         for name, each in self._tensors().items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 
 import torch
 from torch import Tensor
@@ -16,13 +15,13 @@ class Learner:
     """AdamW on ``model``.
 
     Attributes:
-        averaged: A copy with the averaged weights, to evaluate.
+        averaged: A copy with the averaged weights, to evaluate. It shares the buffers.
         tensors: Everything that a checkpoint holds, by its part, such as "best", and its weight's path. Writing into
             them restores it.
     """
 
     def __init__(self, model: Model, recipe: Recipe) -> None:
-        self.averaged = copy.deepcopy(model).requires_grad_(False).eval()
+        self.averaged = copy.deepcopy(model, {id(each): each for each in model.buffers()}).requires_grad_(False).eval()
         named = dict(model.named_parameters())
         self._live = [weight.detach() for weight in named.values()]
         self._average: list[Tensor] = list(self.averaged.parameters())
@@ -32,9 +31,7 @@ class Learner:
         decayed = [weight for name, weight in named.items() if not name.endswith(("bias", "gain"))]
         groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": free, "weight_decay": 0.0}]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-        self._detail_decay = recipe.detail_decay
-        self._details = [weights.detach() for weights in model.detail_weights()] if recipe.detail_decay else []
-        self.tensors: dict[tuple[str, str], Tensor] = {}
+        self.tensors = {("fitted", name): each for name, each in model.fitted().items()}
         for i, (name, weight) in enumerate(named.items()):
             moments = {part: torch.zeros_like(weight) for part in ("exp_avg", "exp_avg_sq")}
             self._optimizer.state[weight] = state = {"step": weight.new_zeros(()), **moments}
@@ -48,8 +45,6 @@ class Learner:
         self._optimizer.zero_grad()
         loss.backward()
         self._optimizer.step()
-        for weights in self._details:
-            weights *= math.exp(-learning_rate * self._detail_decay)
 
     def average(self, share: float) -> None:
         """Move the average this ``share`` of the way to the live weights."""

@@ -17,6 +17,7 @@ from qtd_ray.models.randomness import generators
 from qtd_ray.training.config import TrainConfig
 from qtd_ray.training.corpus import Corpus
 from qtd_ray.training.learner import Learner
+from qtd_ray.training.prior import fit_prior, topped_up, topped_up_batches
 from qtd_ray.training.recipe import Recipe
 from qtd_ray.training.schedule import Schedule
 from qtd_ray.training.state import TrainState
@@ -27,7 +28,7 @@ _AVERAGED_SHARE = 0.05
 """The average reaches back over about this share of the steps so far."""
 _HELD_OUT_CELLS = 1 << 15
 
-_TRAINED_PER_DRAWN, _CALIBRATION_TIME = 48, 0.08
+_TRAINED_PER_DRAWN, _CALIBRATION_TIME = 16, 0.12
 """Calibration draws one row for this many that were trained on, which takes about this share of the time."""
 _CALIBRATION_CELLS = 1 << 24
 
@@ -72,8 +73,16 @@ def train(
         wrap: Makes the module whose gradients are averaged over workers.
     """
     rank, world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    device, recipe = model.device, Recipe.of(config, model, corpus.rows)
-    budget = config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME)
+    device, seed = model.device, secrets.randbits(63) if config.seed is None else config.seed
+    started = time.perf_counter() - (resume.schedule.seconds if resume else 0)
+    if resume:
+        model.load_state_dict({name: each for (part, name), each in resume.tensors.items() if part == "fitted"}, False)
+    else:
+        fit_prior(model, corpus, config, seed)
+    recipe, budget = (
+        Recipe.of(config, model, corpus.rows),
+        config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME),
+    )
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
     learner = Learner(model, recipe)
     for name, value in resume.tensors.items() if resume else ():
@@ -84,11 +93,11 @@ def train(
             replace(schedule), {name: each.to("cpu", copy=True) for name, each in learner.tensors.items()}
         )
 
-    seed = secrets.randbits(63) if config.seed is None else config.seed
     rng, generator = generators([seed, schedule.step, rank], device)
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
-    held_out, module = _held_out(corpus, device), wrap(model)
-    started = time.perf_counter() - schedule.seconds
+    batches = topped_up_batches(model, batches, recipe.real_share, generator)
+    held_out = topped_up(model, _held_out(corpus, device), recipe.real_share, generators([seed], device)[1])
+    module = wrap(model)
     if schedule.fraction >= 1:
         _finish(learner, model, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:

@@ -10,7 +10,7 @@ from qtd_ray.models.randomness import categorical
 
 
 class Conditionals(Protocol):
-    """A distribution over rows, whose fields become observed one by one."""
+    """A distribution over rows, whose fields become observed one by one, in order."""
 
     def logits(self, field: int) -> Tensor:
         """(K, B) the field's logits given all that is known so far; or (K, 1) if that is the same for every row."""
@@ -22,8 +22,10 @@ class Conditionals(Protocol):
 def sample_fields(conditionals: Conditionals, observed: Tensor, generator: torch.Generator) -> Tensor:
     """(F, B) cells: each that is `FREE` in ``observed`` is drawn given those before it."""
     cells, free = observed.clone(), observed == FREE
-    for j in free.any(1).nonzero()[:, 0].tolist():
-        chances = conditionals.logits(j).softmax(0).expand(-1, cells.shape[1])
-        cells[j] = torch.where(free[j], categorical(chances, generator)[0], cells[j])
+    drawn = set(free.any(1).nonzero()[:, 0].tolist())
+    for j in range(max(drawn, default=-1) + 1):
+        if j in drawn:
+            chances = conditionals.logits(j).softmax(0).expand(-1, cells.shape[1])
+            cells[j] = torch.where(free[j], categorical(chances, generator)[0], cells[j])
         conditionals.observe(j, cells[j])
     return cells

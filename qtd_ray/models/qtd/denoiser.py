@@ -48,10 +48,6 @@ class DenoiserNetwork(nn.Module):
         read_bias = self.bias.to(dtype) - read.T @ self.cube.prior.to(dtype)
         return _Prepared(self.cube, read.T.contiguous(), read_bias, self.backbone.prepare(dtype), write, write_bias)
 
-    def detail_weights(self) -> list[Tensor]:
-        """As `Model.detail_weights`."""
-        return [*self.embedding.detail_weights(), *self.backbone.parameters()]
-
 
 @dataclass(frozen=True)
 class _Prepared:

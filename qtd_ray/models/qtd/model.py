@@ -11,7 +11,7 @@ where most of its network calls would go. Skipping it altogether gives the sampl
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import torch
@@ -19,14 +19,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qtd_ray.bits import BitLayout, Evidence
-from qtd_ray.models.autoregressive.calibration import fit_tilt
+from qtd_ray.models.autoregressive.calibration import Tilt
 from qtd_ray.models.autoregressive.model import Autoregressive, PreparedAutoregressive
-from qtd_ray.models.autoregressive.sampler import sample_fields
+from qtd_ray.models.autoregressive.resampling import sample_given
+from qtd_ray.models.autoregressive.sampler import Conditionals
 from qtd_ray.models.base import Draw, Model, SampleConfig
 from qtd_ray.models.evidence import CONDITIONED_SHARE, DeviceEvidence, random_evidence
 from qtd_ray.models.layers import compute_dtype
 from qtd_ray.models.qtd.coarse import Coarsening
 from qtd_ray.models.qtd.denoiser import Denoiser, DenoiserNetwork
+from qtd_ray.models.qtd.exact import Exact
 from qtd_ray.models.qtd.loss import LAST_U, noised, path_nats, training_loss
 from qtd_ray.models.qtd.sampler import Sampler
 from qtd_ray.models.randomness import stratified
@@ -37,7 +39,7 @@ ChooseSampler = Callable[[SampleConfig, float], Sampler | None]
 _BOUND_LEVELS = 4
 """The levels of u at which one estimate of the likelihood bound evaluates the denoiser."""
 
-_ROWS_PER_CLOSED = 8
+_ROWS_PER_CLOSED = 4
 """The closing step trains on one row in this many, or on more if rows are short: each field costs it a pass."""
 
 _NARROW_FIELDS = 30
@@ -48,7 +50,6 @@ class QTD(Model):
     """Quantized Transition Diffusion on the ``coarse_bits`` leading bits of each field, closed at u = ``stop``."""
 
     closing_levels: Tensor
-    closing_tilt: Tensor
 
     def __init__(
         self, layout: BitLayout, width: int, depth: int, coarse_bits: int, stop: float, choose_sampler: ChooseSampler
@@ -61,7 +62,7 @@ class QTD(Model):
         self.read_evidence = nn.Parameter(torch.zeros(width, width))
         # The levels that the closing step trains on: `exact`'s, 0 for `fast`, and now and then the paper's.
         self.register_buffer("closing_levels", torch.tensor([stop] * 8 + [0] * 7 + [LAST_U]), persistent=False)
-        self.register_buffer("closing_tilt", torch.zeros_like(self.autoregressive.tilt))
+        self.closing_tilt = Tilt(self.coarsening.fine)
 
     def forward(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         rows, fields = cells.shape
@@ -87,8 +88,8 @@ class QTD(Model):
         return prepared.closing_nats(cells, random_evidence(self.coarsening.fine, cells, generator), u, generator)
 
     def prepare(self, dtype: torch.dtype) -> PreparedQTD:
-        alone = self.autoregressive.prepare(dtype)
-        closing, denoiser = replace(alone, tilt=self.closing_tilt), self.denoiser.prepare(dtype)
+        untilted, denoiser = self.autoregressive.untilted(dtype), self.denoiser.prepare(dtype)
+        closing, alone = untilted.tilted(self.closing_tilt), untilted.tilted(self.autoregressive.tilt)
         return PreparedQTD(
             self.coarsening, denoiser, self.read_evidence.to(dtype), closing, alone, self.stop, self.choose_sampler
         )
@@ -98,14 +99,29 @@ class QTD(Model):
         """`PreparedQTD.nll_bound` at the present weights."""
         return self.prepare(compute_dtype(self.device, len(cells))).nll_bound(cells, draws, generator)
 
-    def detail_weights(self) -> list[Tensor]:
-        return [*self.denoiser.detail_weights(), *self.autoregressive.detail_weights()]
+    @property
+    def has_prior(self) -> bool:
+        return self.autoregressive.has_prior
 
+    def fit_prior(self, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+        self.autoregressive.fit_prior(cells, progress, generator)
+
+    def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
+        return self.autoregressive.draw_prior(cells, generator)
+
+    @torch.no_grad()
     def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
         """The autoregressive model errs in one way alone and in another as the closing step, so each has a tilt."""
         self.autoregressive.calibrate(cells, rows, generator)
+        dtype, sampler = compute_dtype(self.device, rows), Exact(stop=self.stop)
+        prepared = replace(self.prepare(dtype), closing=self.autoregressive.untilted(dtype))
+
+        def start(context: DeviceEvidence) -> Conditionals:
+            bits = sampler(prepared.denoiser, prepared.coarse_context(context), generator)
+            return prepared.closing.reading(self.coarsening.with_leading_bits(context, bits.llr))(len(context))
+
         rows //= max(1, len(self.layout.fields) // _NARROW_FIELDS)
-        fit_tilt(self.closing_tilt, self, "exact", self.coarsening.fine, cells, rows, generator)
+        self.closing_tilt.fit(self.autoregressive.pairwise, start, cells, rows, generator)
 
 
 @dataclass(frozen=True)
@@ -132,16 +148,24 @@ class PreparedQTD:
         fine = DeviceEvidence.of(self.coarsening.fine, evidence)
         coarse = self.coarsening.evidence(fine) if evidence.is_empty else self.coarse_evidence(fine)
         bits = sampler(self.denoiser, coarse, generator)
-        conditionals = self.closing.conditionals(self.coarsening.with_leading_bits(fine, bits.llr))
-        return Draw(sample_fields(conditionals, fine.cells, generator).T, bits.calls, bits.truncated)
+        llr, cube = bits.llr, self.coarsening.fine
+        if not evidence.is_empty:  # The model's own law has noisy bits of every field, given or not.
+            u = llr.abs().amax(0)
+            llr = torch.where(coarse.free > 0, llr, u * noised(coarse.known.sign(), u, generator))
+        told = self.coarsening.with_leading_bits(fine, llr)
+        untold = (
+            told
+            if evidence.is_empty
+            else self.coarsening.with_leading_bits(DeviceEvidence.of_context(cube, fine.cells), llr)
+        )
+        cells = sample_given(self.closing.reading, cube, told, untold, len(fine), generator)
+        return Draw(cells.T, bits.calls, bits.truncated)
 
     @torch.inference_mode()
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
         cells = cells.T.long().contiguous()
         fine = DeviceEvidence.of_context(self.coarsening.fine, cells)
-        has_context = self.coarsening.fine.layout.is_context.any()
-        coarse = self.coarse_evidence(fine) if has_context else self.coarsening.evidence(fine)
-        u = torch.full_like(fine.free[0], self.stop)
+        coarse, u = self.coarse_context(fine), torch.full_like(fine.free[0], self.stop)
         estimates = [
             path_nats(self.denoiser, self.coarsening.cells(cells), coarse, self.stop, _BOUND_LEVELS, generator)
             + self.closing_nats(cells, fine, u, generator)
@@ -154,6 +178,11 @@ class PreparedQTD:
         with torch.no_grad():
             hidden = self.closing.encode(fine)[2]
         return replace(self.coarsening.evidence(fine), embedding=self.read_evidence @ hidden)
+
+    def coarse_context(self, fine: DeviceEvidence) -> DeviceEvidence:
+        """The same for evidence that is only the context, which may be none."""
+        has_context = self.coarsening.fine.layout.is_context.any()
+        return self.coarse_evidence(fine) if has_context else self.coarsening.evidence(fine)
 
     def closing_nats(self, cells: Tensor, evidence: DeviceEvidence, u: Tensor, generator: torch.Generator) -> Tensor:
         """(B,) −ln q(cells | evidence, y), where y is the leading bits of (F, B) ``cells``, noised to the levels u."""

@@ -1,0 +1,168 @@
+"""The pairwise model: a log-linear law for each field given those before it, with no hidden layer.
+
+    logits of field j = ln prior + bias + φ_j · Σ_(i<j) W_ji · φ_i(x_i) + the penalties of the exclusions
+
+φ are a field's `features`. A few products of two earlier features, which are interactions, count among the φ_i.
+The model is fitted first, by `relevance`, and is the networks' prior in two ways. The autoregressive network learns
+only what it lacks, since its terms are added to the logits; and a small table is topped up with rows drawn from it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from qtd_ray.bits import Field
+from qtd_ray.models.autoregressive.exclusions import Exclusions
+from qtd_ray.models.autoregressive.sampler import sample_fields
+from qtd_ray.models.cube import Cube
+from qtd_ray.models.embedding import smooth_basis
+
+_CURVES, _LEVELS = 12, 32
+"""The most features of a number and of a category. Finer shapes and rarer levels are left to the networks."""
+
+_PRODUCTS_PER_FIELD, _MOST_PRODUCTS = 4, 64
+
+_MOST_FEATURES = 2048
+"""The weights are a square of them, so the fields of a wide table get fewer, down to one each.
+
+These five numbers set the shapes of what a model file holds, so they change only with its format.
+"""
+
+
+def features(field: Field, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The (K, count) leading principal components of the field's `smooth_basis`, and their (count,) sizes.
+
+    Under the prior they are centred and orthonormal. A number's first is close to its normal score.
+    """
+    shapes, freedom = smooth_basis(field, 16)
+    freest = np.argsort(-field.prior * freedom**2, kind="stable")[: 2 * _LEVELS]
+    basis = np.hstack([shapes, (np.arange(field.size)[:, None] == freest) * freedom[freest]])
+    root = np.sqrt(field.prior)[:, None]
+    directions, sizes, _ = np.linalg.svd(root * (basis - field.prior @ basis), full_matrices=False)
+    return (directions / root)[:, :count], sizes[:count]
+
+
+def _feature_counts(fields: tuple[Field, ...]) -> NDArray[np.int64]:
+    wanted = np.array([min(max(each.size - 1, 1), _CURVES if each.ordered > 2 else _LEVELS) for each in fields])
+    fitting = (most for most in range(1, wanted.max() + 1) if wanted.clip(max=most).sum() <= _MOST_FEATURES)
+    return wanted.clip(max=max(fitting, default=1))
+
+
+class Pairwise(nn.Module):
+    """Its M features are the fields' own, end to end. It holds buffers only: training leaves it as it was fitted.
+
+    It computes in float32. A sharp law is a small difference of large terms, which bfloat16 would lose.
+
+    Attributes:
+        basis: (N, d) the features of each cell, padded with zeros.
+        factors: (2, P) the two features of each product.
+        weights: (M, M + P) the blocks W_ji, which are zero from the diagonal up; then the weights of the products.
+        bias: (N, 1) for each cell.
+        exclusion_bias: (R, 1) for each exclusion that has exceptions, so as to keep their rate.
+        spans: Each field's features, and ``first`` (F,) the first of them.
+        field: (M,) the field of each feature, ``rank`` its place there, and ``sizes`` its size.
+    """
+
+    basis: Tensor
+    factors: Tensor
+    weights: Tensor
+    bias: Tensor
+    exclusion_bias: Tensor
+    field: Tensor
+    rank: Tensor
+    first: Tensor
+    sizes: Tensor
+    place: Tensor
+
+    def __init__(self, cube: Cube) -> None:
+        super().__init__()
+        self.cube, self.exclusions, fields = cube, Exclusions(cube, cube.layout.exclusions), cube.layout.fields
+        counts = _feature_counts(fields)
+        self.spans = [slice(stop - count, stop) for stop, count in np.c_[counts.cumsum(), counts].tolist()]
+        basis, sizes = np.zeros((cube.cells, counts.max()), np.float32), np.zeros(counts.sum(), np.float32)
+        for each, cells, own, count in zip(fields, cube.cell_spans, self.spans, counts, strict=True):
+            basis[cells, :count], sizes[own] = features(each, count)
+        self.register_buffer("basis", torch.from_numpy(basis))
+        products = min(_PRODUCTS_PER_FIELD * len(fields), _MOST_PRODUCTS)
+        self.register_buffer("factors", torch.zeros(2, products, dtype=torch.int64))
+        self.register_buffer("weights", torch.zeros(len(sizes), len(sizes) + products))
+        self.register_buffer("bias", torch.zeros(cube.cells, 1))
+        self.register_buffer("exclusion_bias", torch.zeros_like(self.exclusions.penalty))
+        field, rank = np.repeat(np.arange(len(fields)), counts), np.concatenate([np.arange(each) for each in counts])
+        place = cube.unstacked_fields.numpy()[field] * counts.max() + rank
+        buffers = {"field": field, "rank": rank, "sizes": sizes, "place": place, "first": counts.cumsum() - counts}
+        for name, value in buffers.items():
+            self.register_buffer(name, torch.from_numpy(value), persistent=False)
+
+    def read(self, cells: Tensor) -> Tensor:
+        """(M, B) the features of (F, B) cells."""
+        rows = (self.cube.first_cell + cells).index_select(0, self.field)
+        return self.basis.take(rows * self.basis.shape[1] + self.rank[:, None])
+
+    def products(self, features: Tensor) -> Tensor:
+        """(P, B) from (M, B) features."""
+        return features.index_select(0, self.factors[0]).mul_(features.index_select(0, self.factors[1]))
+
+    def inputs(self, cells: Tensor) -> Tensor:
+        """(M + P, B) the features of (F, B) cells, and their products."""
+        return torch.cat([features := self.read(cells), self.products(features)])
+
+    def write(self, coefficients: Tensor) -> Tensor:
+        """(N, B) for each cell, the sum of its features times their (M, B) coefficients."""
+        return self.cube.combine(self.basis, self.place, coefficients)
+
+    def moment(self, probabilities: Tensor, power: int) -> Tensor:
+        """(M, B) the mean of each feature to this power, when the cells have these (N, B) probabilities."""
+        pairs = zip(self.cube.split(self.basis**power), self.cube.split(probabilities), strict=True)
+        return self.cube.join([torch.bmm(own.mT, p) for own, p in pairs]).index_select(0, self.place)
+
+    def with_slopes(self, slopes: Tensor) -> Tensor:
+        """`weights`, with (F, F) more between the fields' first features."""
+        return self.weights.index_put((self.first[:, None], self.first), slopes, accumulate=True)
+
+    def terms(self, cells: Tensor, weights: Tensor) -> Tensor:
+        """(N, B) what it adds to the logits of each field, given those of the (F, B) cells that are before it."""
+        return self.exclusions.add_to(self.write(weights @ self.inputs(cells)) + self.bias, cells, self.exclusion_bias)
+
+    def conditionals(self, rows: int, logits: Tensor, weights: Tensor) -> PairwiseConditionals:
+        """Start drawing, by adding its `terms` to (N, B) ``logits``."""
+        cells, features = self.field.new_zeros(len(self.spans), rows), self.bias.new_zeros(len(self.field), rows)
+        return PairwiseConditionals(self, weights, logits, cells, features)
+
+    def sample(self, observed: Tensor, generator: torch.Generator) -> Tensor:
+        """(F, B) cells from this model alone. A cell that is ``observed`` bears only on the fields after it."""
+        return sample_fields(
+            self.conditionals(observed.shape[1], self.cube.log_prior, self.weights), observed, generator
+        )
+
+
+@dataclass
+class PairwiseConditionals:
+    """Keeps the (F, B) ``cells`` that are known so far, and their (M, B) ``features``."""
+
+    model: Pairwise
+    weights: Tensor
+    own_logits: Tensor
+    cells: Tensor
+    features: Tensor
+
+    def logits(self, field: int) -> Tensor:
+        model, own, span = self.model, self.model.spans[field], self.model.cube.cell_spans[field]
+        coefficients = self.weights[own, : own.start] @ self.features[: own.start]
+        coefficients.addmm_(self.weights[own, len(model.field) :], model.products(self.features))
+        logits = torch.addmm(self.own_logits[span] + model.bias[span], self._basis(field), coefficients)
+        return model.exclusions.add_to_field(field, logits, self.cells, model.exclusion_bias)
+
+    def observe(self, field: int, cells: Tensor) -> None:
+        self.cells[field] = cells
+        own = self.features[self.model.spans[field]]
+        torch.gather(self._basis(field).T, 1, cells.expand(len(own), -1), out=own)
+
+    def _basis(self, field: int) -> Tensor:
+        own = self.model.spans[field]
+        return self.model.basis[self.model.cube.cell_spans[field], : own.stop - own.start]

@@ -1,0 +1,106 @@
+"""Fits the pairwise model by automatic relevance determination (MacKay): the rows set the prior's strength.
+
+Each weight has a Gaussian prior, whose spread σ is a product of scales: one for its pair of fields, and one for each
+of its two features. The scales maximise the marginal likelihood, in Laplace's approximation with a diagonal Hessian h.
+With W = σ·V, the weights and the scales together minimise
+
+    nats of the rows + ½·Σ V² + ½·Σ ln(1 + h·σ²).
+
+The last term is the price of a weight's freedom. A pair that explains less than it costs gets a scale of 0, and a
+strong pair is hardly shrunk, however many unrelated columns there are.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from qtd_ray.models.autoregressive.interactions import choose_products
+from qtd_ray.models.autoregressive.pairwise import Pairwise
+
+_BATCH_ROWS, _LEARNING_RATE, _WARM_UP_STEPS = 1024, 0.1, 10
+_HESSIAN_STEPS = 10
+"""The Hessian moves slowly, so it is measured once in this many steps."""
+
+_PRODUCTS_FROM = 0.4
+"""The products are chosen after this share of the steps, when the pairs have explained what they can."""
+
+_LINEAR_SPREAD = 0.3
+"""The least σ between the first features of two fields, in standard deviations. These weights are what a regression
+estimates, so even a weak one is kept as the rows have it; and one number for a pair is too little to memorise them."""
+
+
+class _Unknowns(nn.Module):
+    """What is optimised.
+
+    Attributes:
+        unit: V.
+        pair_scales: (F, F) and ``product_scales`` (F, P). They may have either sign, so that they can reach 0.
+        log_scales: (2, M) for each feature, where it is written and where it is read.
+        log_gains: (F, 1) a factor on all the terms of a field. One that others nearly determine needs large ones.
+        has_product: (F, P) which products bear on each field.
+    """
+
+    def __init__(self, model: Pairwise) -> None:
+        super().__init__()
+        self.field, self.sizes, first = model.field, model.sizes, model.rank == 0
+        fields, features, products = len(model.spans), len(model.field), model.factors.shape[1]
+        self.earlier = (self.field[:, None] > self.field).float()
+        self.least_variance = (_LINEAR_SPREAD * (first[:, None] & first)).square() + 1e-12
+        self.has_product = model.bias.new_zeros(fields, products, dtype=torch.bool)
+        self.unit = nn.Parameter(torch.zeros_like(model.weights))
+        self.pair_scales = nn.Parameter(torch.full((fields, fields), 0.1))
+        self.product_scales = nn.Parameter(torch.full((fields, products), 0.1))
+        self.log_scales = nn.Parameter(torch.zeros(2, features))
+        self.log_gains = nn.Parameter(torch.zeros(fields, 1))
+        self.intercepts = nn.Parameter(torch.zeros(features, 1))
+        self.cell_bias = nn.Parameter(torch.zeros_like(model.bias))
+        self.exclusion_bias = nn.Parameter(torch.zeros_like(model.exclusion_bias))
+
+    def prior(self) -> tuple[Tensor, Tensor]:
+        """(M, M + P) σ, and the (M, 1) gains that it includes."""
+        written, read = self.sizes * self.log_scales.exp()
+        pairs = self.pair_scales.index_select(1, self.field).mul(read).index_select(0, self.field) * written[:, None]
+        pairs = torch.addcmul(self.least_variance, pairs, pairs).sqrt() * self.earlier
+        products = (self.product_scales * self.has_product).index_select(0, self.field) * written[:, None]
+        gains = self.log_gains.mul(0.3).exp().index_select(0, self.field)  # a gain moves much, so it learns slowly
+        return torch.cat([pairs, products], 1) * gains, gains
+
+    def penalty(self) -> Tensor:
+        """−ln of the Gaussian priors of V and of all that is not one of the scales that can reach 0."""
+        scales = [(self.unit, 1), (self.log_scales, 2), (self.log_gains, 4)]
+        biases = [(self.intercepts, 0.1), (self.cell_bias, 1), (self.exclusion_bias, 0.1)]
+        return torch.stack([precision / 2 * each.square().sum() for each, precision in scales + biases]).sum()
+
+    @torch.no_grad()
+    def store(self, model: Pairwise) -> None:
+        spread, gains = self.prior()
+        model.weights.copy_(spread * self.unit)
+        model.bias.copy_(model.write(gains * self.intercepts) + self.cell_bias)
+        model.exclusion_bias.copy_(self.exclusion_bias)
+
+
+@torch.enable_grad()
+def fit_pairwise(model: Pairwise, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+    """Fit ``model`` in place to (F, B) ``cells``, by one step for each share of the work that ``progress`` gives."""
+    cube, rows, unknowns, searched = model.cube, cells.shape[1], _Unknowns(model).to(cells.device), False
+    optimizer = torch.optim.Adam(unknowns.parameters(), betas=(0.9, 0.99), fused=True)
+    for step, fraction in enumerate(progress):
+        if searching := fraction >= _PRODUCTS_FROM and not searched:
+            unknowns.store(model)
+            unknowns.has_product, searched = choose_products(model, cells), True
+        batch = cells[:, torch.randperm(rows, generator=generator, device=cells.device)[:_BATCH_ROWS]]
+        inputs, (spread, gains) = model.inputs(batch), unknowns.prior()
+        logits = model.write(torch.addmm(gains * unknowns.intercepts, spread * unknowns.unit, inputs))
+        logits = model.exclusions.add_to(logits + (cube.log_prior + unknowns.cell_bias), batch, unknowns.exclusion_bias)
+        log_probability = cube.join([each.log_softmax(1) for each in cube.split(logits)])
+        if searching or step % _HESSIAN_STEPS == 0:
+            chances = log_probability.detach().exp()
+            variances = (model.moment(chances, 2) - model.moment(chances, 1).square()).clamp_(min=0)
+            hessian = variances @ inputs.square().T * (rows / batch.shape[1])
+        nats = -log_probability.gather(0, cube.first_cell + batch).sum(0).mean() * rows
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, (step + 1) / _WARM_UP_STEPS, 2 * (1 - fraction))
+        optimizer.zero_grad()
+        (nats + unknowns.penalty() + torch.log1p(hessian * spread.square()).sum() / 2).backward()
+        optimizer.step()
+    unknowns.store(model)
