@@ -60,7 +60,7 @@ class Request:
         """The parts of `split`, ready to compute. Conditions that all rows share are compiled once."""
         shared = codec.condition(self.given or {}, min(size, self.rows)) if self.table is None else None
         for part in self.split(size):
-            yield DrawBlock(part, shared.head(part.rows) if shared else codec.condition(part.table, part.rows))
+            yield DrawBlock(part, shared.take(slice(part.rows)) if shared else codec.condition(part.table, part.rows))
 
     def answer(self, drawn: pa.Table) -> pa.Table:
         """The rows as they were drawn."""

@@ -18,7 +18,7 @@ from qtd_ray.codec.columns.value_set import among
 from qtd_ray.codec.fields import FieldMap
 from qtd_ray.codec.propagation import Domains, constraints_of, draw_cells
 from qtd_ray.codec.rules.base import Rule
-from qtd_ray.codec.rules.batch import Batch, ColumnBatch
+from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,15 @@ class Conditions:
     allowed: Mapping[str, Decoder] = field(default_factory=dict)
     derived: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
 
-    def head(self, rows: int) -> Conditions:
-        """The conditions of the first ``rows`` rows."""
-        weights = {j: each[:rows] for j, each in self.evidence.weights.items()}
-        values = {name: (array[:rows], known[:rows]) for name, (array, known) in self.values.items()}
-        derived = {name: each[:rows] for name, each in self.derived.items()}
-        return Conditions(Evidence(self.evidence.cells[:rows], weights), values, self.allowed, derived)
+    def take(self, rows: Rows | slice) -> Conditions:
+        """The conditions of some of the rows."""
+        weights = {j: each[rows] for j, each in self.evidence.weights.items()}
+        values = {
+            name: (array[rows] if isinstance(rows, slice) else arrays.take(array, rows), known[rows])
+            for name, (array, known) in self.values.items()
+        }
+        derived = {name: each[rows] for name, each in self.derived.items()}
+        return Conditions(Evidence(self.evidence.cells[rows], weights), values, self.allowed, derived)
 
     def decode(self, column: Column, cells: Cells, rng: np.random.Generator, first_row: int) -> pa.Array:
         """A column's values in its (f, B) cells, as far as the conditions leave them open."""

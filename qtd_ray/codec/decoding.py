@@ -18,8 +18,8 @@ from qtd_ray.codec.fields import FieldMap
 from qtd_ray.codec.propagation import constraints_of
 from qtd_ray.codec.rules.base import Rule
 from qtd_ray.codec.rules.batch import ColumnBatch
-from qtd_ray.codec.rules.cell_rule import CellRule
-from qtd_ray.codec.rules.formula import Formulas
+from qtd_ray.codec.rules.cells.base import CellRule
+from qtd_ray.codec.rules.formulas.rule import Formulas
 
 
 class RowDecoder:

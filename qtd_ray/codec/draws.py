@@ -30,9 +30,11 @@ class Draws:
         """One column of `table`, in its plain type."""
         return arrays.plain(self.table[name], name, arrays.plain_type(self.table[name].type))
 
-    def instead(self, guesses: Mapping[str, pa.Array], rows: NDArray[np.bool_]) -> dict[str, pa.Array]:
-        """The ``guesses``, with the whole first draw in these rows."""
-        places = np.arange(len(rows)) + len(rows) * rows
+    def instead(
+        self, guesses: Mapping[str, pa.Array], rows: NDArray[np.bool_], draw: NDArray[np.intp] | int = 0
+    ) -> dict[str, pa.Array]:
+        """The ``guesses``, with the whole of one ``draw`` in these rows."""
+        places = np.arange(len(rows)) + len(rows) * (1 + draw) * rows
         both = {name: pa.table([own], [name])[name].chunks + self.table[name].chunks for name, own in guesses.items()}
         return {name: pa.chunked_array(chunks, guesses[name].type).take(places) for name, chunks in both.items()}
 

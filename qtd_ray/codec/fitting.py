@@ -11,7 +11,7 @@ from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.limits import check_width, default_bits
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.rules.base import FitContext, Rule
-from qtd_ray.codec.rules.formula import Formulas
+from qtd_ray.codec.rules.formulas.rule import Formulas
 from qtd_ray.codec.rules.kinds import rule_specs
 from qtd_ray.codec.rules.tie import Tie
 from qtd_ray.codec.stats import TableSummary

@@ -24,3 +24,7 @@ def no_such_column(name: object, known: Collection[str]) -> ValueError:
 
 def in_rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
+
+
+def broken_by(rule: object, share: float) -> str:
+    return f"The rule {rule} is broken by {100 * share:.2g}% of the training table."

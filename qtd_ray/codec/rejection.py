@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, Cells, Evidence
-from qtd_ray.codec import arrays
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.decoding import RowDecoder
 from qtd_ray.codec.rules.batch import Rows
@@ -44,12 +43,12 @@ def complying(
         return cells
 
     def candidates(rows: Rows) -> tuple[Cells, NDArray[np.float64]]:
-        repeated = _taken(conditions, rows)
+        repeated = conditions.take(rows)
         return (new := draw(repeated.evidence)), decoder.distances(new, rng, repeated)
 
     cells, distances = (_pooled if alike else _nearest)(cells, distances, candidates, rng)
     if len(left := np.flatnonzero(distances)):
-        evidence = (rest := _taken(conditions, left)).evidence
+        evidence = (rest := conditions.take(left)).evidence
         operands = np.where(evidence.cells == FREE, decoder.operands(cells[left], rng, rest), evidence.cells)
         cells[left] = draw(Evidence(operands, evidence.weights))
     return cells
@@ -85,13 +84,3 @@ def _nearest(
         best = best[own[best] < distances[rows[best]]]
         cells[rows[best]], distances[rows[best]] = new[best], own[best]
     return cells, distances
-
-
-def _taken(conditions: Conditions, rows: Rows) -> Conditions:
-    evidence = Evidence(
-        conditions.evidence.cells[rows], {j: own[rows] for j, own in conditions.evidence.weights.items()}
-    )
-    values = {name: (arrays.take(array, rows), known[rows]) for name, (array, known) in conditions.values.items()}
-    return Conditions(
-        evidence, values, conditions.allowed, {name: own[rows] for name, own in conditions.derived.items()}
-    )

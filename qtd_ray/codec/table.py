@@ -23,7 +23,7 @@ from qtd_ray.codec.fitting import fit_table
 from qtd_ray.codec.limits import MOST_BITS
 from qtd_ray.codec.rules.base import Rule, RuleDescription
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
-from qtd_ray.codec.rules.formula import Formulas
+from qtd_ray.codec.rules.formulas.rule import Formulas
 from qtd_ray.codec.stats import TableStats, TableSummary
 
 
@@ -227,9 +227,8 @@ class TableCodec:
             return draws[0]
         stacked = Draws(pa.concat_tables(draws, promote_options="permissive"), len(draws), filled)
         guesses = {column.name: column.best_guess(stacked) for column in self.columns if column.name in filled}
-        for rule in sorted(
-            self.rules, key=lambda rule: not isinstance(rule, Formulas)
-        ):  # The others check their guesses.
+        # Formulas go first, since the other rules check the guesses that they are given.
+        for rule in sorted(self.rules, key=lambda rule: not isinstance(rule, Formulas)):
             guesses |= rule.best_guess(stacked, guesses)
         table = stacked.table.slice(0, len(draws[0]))
         for name, values in guesses.items():

@@ -6,7 +6,6 @@ fields, and a ``batch`` has the same B rows of at least the columns that it name
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,9 +21,9 @@ from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Weights
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.records import Record
-from qtd_ray.codec.rules.axis import cut_at
 from qtd_ray.codec.rules.batch import Batch
-from qtd_ray.codec.rules.survey import Survey
+from qtd_ray.codec.rules.cells.axis import cut_at
+from qtd_ray.codec.rules.cells.binning import BinnedSample
 from qtd_ray.codec.summary import ColumnSummary, FitSettings, NoStatistic, Statistic
 
 if TYPE_CHECKING:
@@ -83,9 +82,11 @@ class FitContext:
         return set(map(_squeezed, self.ignored))
 
     @cached_property
-    def survey(self) -> Survey:
+    def binned(self) -> BinnedSample:
         """The sample in bins, which the searches for rules about cells share."""
-        return Survey.of({name: each for name, each in self.columns.items() if name not in self.ignored}, self.sample)
+        return BinnedSample.of(
+            {name: each for name, each in self.columns.items() if name not in self.ignored}, self.sample
+        )
 
     def cut(self, name: str, edges: Numbers) -> None:
         """Make cells of a number or a timestamp start at these positions. Its cells are then numbered anew."""
@@ -263,17 +264,6 @@ class Rule(ABC):
     @abstractmethod
     def from_record(cls, record: Record, columns: Columns) -> Self:
         """The inverse of `to_record`."""
-
-
-def split_names(text: str, separator: str) -> tuple[tuple[str, ...], list[str]]:
-    """The column names in ``text`` and the separators between them, or no names unless two or more differ.
-
-    >>> split_names("`a<b` <= c", "[<>]=?")
-    (('a<b', 'c'), ['<='])
-    """
-    words = re.split(f"({separator})(?=[^`]*(?:`[^`]*`[^`]*)*$)", text)
-    names = tuple(word.strip().strip("`") for word in words[::2])
-    return (names, words[1::2]) if len(set(names)) == len(names) > 1 and all(names) else ((), [])
 
 
 def connected(groups: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -17,7 +17,7 @@ from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Decoder, Weights
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.columns.value_set import ValueSet
-from qtd_ray.codec.rules.comparison import Comparison
+from qtd_ray.codec.rules.orders.comparison import Comparison
 
 Rows = NDArray[np.intp]
 

@@ -22,9 +22,9 @@ from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.numbers.counts import Counts, Frequencies, ValueCounts, count
 from qtd_ray.codec.records import Record, read_array
-from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected, split_names
+from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected
 from qtd_ray.codec.rules.batch import Batch
-from qtd_ray.codec.rules.expression import quoted
+from qtd_ray.codec.rules.syntax import quoted, split_names
 from qtd_ray.codec.summary import FitSettings
 
 if TYPE_CHECKING:

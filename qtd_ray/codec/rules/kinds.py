@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from qtd_ray.codec.rules.base import Rule, RuleSpec
-from qtd_ray.codec.rules.cell_rule import CellRule
+from qtd_ray.codec.rules.cells.base import CellRule
 from qtd_ray.codec.rules.combination import Combination
-from qtd_ray.codec.rules.formula import Formulas
-from qtd_ray.codec.rules.implication import FoundImplications, Implication
-from qtd_ray.codec.rules.lookup import Lookup
-from qtd_ray.codec.rules.one_hot import OneHot
-from qtd_ray.codec.rules.order import Order
+from qtd_ray.codec.rules.formulas.rule import Formulas
+from qtd_ray.codec.rules.implications.rule import FoundImplications, Implication
+from qtd_ray.codec.rules.lookups.rule import Lookup
+from qtd_ray.codec.rules.one_hot.rule import OneHot
+from qtd_ray.codec.rules.orders.rule import Order
 from qtd_ray.codec.rules.tie import Tie
 
 if TYPE_CHECKING:

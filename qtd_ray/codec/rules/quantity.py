@@ -17,7 +17,9 @@ from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.columns.temporal import Timestamp
 from qtd_ray.codec.literals import whole_range
 from qtd_ray.codec.numbers.digits import UNROUNDED, roundness, scale_for, shared_step
-from qtd_ray.codec.rules.expression import Floats
+
+Floats = NDArray[np.float64]
+"""NaN stands for null."""
 
 _FLOAT64_NOISE, _FLOAT32_NOISE = 2.0**-46, 2.0**-21
 """The relative error of a few operations in each precision, with a trip through text."""
@@ -148,6 +150,12 @@ class Rounding:
             return rounded
         nearest = recurring[nearest_place(recurring, values)]
         return np.where(np.abs(nearest - values) <= self._pull, nearest, rounded)
+
+
+def mid_ranks(values: Floats, among: Floats) -> Floats:
+    """The share of ``among`` below each value, with half of those that equal it."""
+    among = np.sort(among)
+    return (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / (2 * len(among))
 
 
 def nearest_place(options: Floats, values: Floats) -> NDArray[np.intp]:

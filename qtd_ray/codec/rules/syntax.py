@@ -1,4 +1,4 @@
-"""The words of rules about cells. A name that is not one plain word stands between backticks, and a value in quotes."""
+"""The words of declarations. A name that could be misread stands between backticks, and such a value in quotes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _WORD = re.compile(r"""[^\s,()<>=!'"`]+""")
 _TOKEN = re.compile(rf"""`(?:[^`]|``)*`|'(?:[^']|'')*'|"(?:[^"]|"")*"|[<>=!]=|{_WORD.pattern}|\S""")
 _KEYWORDS = {"if", "then", "and", "or", "in", "is", "not", "null"}
@@ -21,6 +22,22 @@ def _written(text: str, quote: str) -> str:
 def written_name(name: str) -> str:
     """A column's name as `Tokens.name` reads it."""
     return _written(name, "`")
+
+
+def quoted(name: str) -> str:
+    """A column's name in a formula, an order or ``seen(...)``. These have no keywords, so it may hold spaces."""
+    return f"`{name}`" if re.search(rf"[-+*/^()<>=,!]|^{NUMBER}$|^(?i:if)\b|^\s|\s$", name) else name
+
+
+def split_names(text: str, separator: str) -> tuple[tuple[str, ...], list[str]]:
+    """The column names in ``text`` and the separators between them, or no names unless two or more differ.
+
+    >>> split_names("`a<b` <= c", "[<>]=?")
+    (('a<b', 'c'), ['<='])
+    """
+    words = re.split(f"({separator})(?=[^`]*(?:`[^`]*`[^`]*)*$)", text)
+    names = tuple(word.strip().strip("`") for word in words[::2])
+    return (names, words[1::2]) if len(set(names)) == len(names) > 1 and all(names) else ((), [])
 
 
 def written_value(value: str | None) -> str:

@@ -45,7 +45,7 @@ EXAMPLES = {
     "tie": Example(LOW, np.where(RNG.random(N) < 0.5, LOW, RNG.permutation(LOW)), [], np.equal, None),
     "lookup": Example(CITY, STATE, ["b = lookup(a)"], *PLACES),
     "implication": Example(CITY, ANYWHERE, ["if a = Reno then b = NV"], *RENO),
-    "found implications": Example(CITY, ANYWHERE, [], *RENO),
+    "found-implications": Example(CITY, ANYWHERE, [], *RENO),
     "one-hot": Example(*FLAGS, ["at most one of (a, b)"], lambda a, b: a + b < 2, {"a": 1, "b": 1}),
 }
 

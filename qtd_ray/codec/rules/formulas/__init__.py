@@ -1,0 +1,1 @@
+"""Formulas such as ``total = price * quantity``, which derive one column from others."""

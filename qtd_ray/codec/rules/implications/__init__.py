@@ -1,0 +1,1 @@
+"""Implications such as ``if status = retired then salary is null``."""

@@ -1,0 +1,1 @@
+"""Lookups such as ``state = lookup(city)``."""

@@ -1,0 +1,1 @@
+"""One-hot groups such as ``one of (red, green, blue)``."""

@@ -1,0 +1,1 @@
+"""Orders such as ``start <= end``, between numbers or dates."""
