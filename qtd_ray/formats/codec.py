@@ -17,7 +17,13 @@ from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats import codec_v1
 from qtd_ray.formats.versions import Format, Record
 
-FORMAT = Format("codec", {1: codec_v1.upgrade})
+
+def _upgrade_v2(old: Record) -> Record:
+    """Version 3 only adds kinds of rules, and orders that were found."""
+    return old | {"version": 3}
+
+
+FORMAT = Format("codec", {1: codec_v1.upgrade, 2: _upgrade_v2})
 
 
 def to_record(codec: TableCodec) -> Record:

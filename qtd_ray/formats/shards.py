@@ -34,7 +34,12 @@ def _upgrade_v1(old: Record) -> Record:
     return old | {"former_fingerprint": _digest(old["codec"], [each["sha256"] for each in old["shards"]])}
 
 
-FORMAT = Format("shards", {1: _upgrade_v1})
+def _upgrade_v2(old: Record) -> Record:
+    """Version 3 has a newer codec record again. Shards of version 1 have their former fingerprint already."""
+    return old if "former_fingerprint" in old else _upgrade_v1(old)
+
+
+FORMAT = Format("shards", {1: _upgrade_v1, 2: _upgrade_v2})
 
 
 @dataclass(frozen=True)

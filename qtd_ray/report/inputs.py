@@ -142,7 +142,7 @@ def _notes(rows: dict[str, int], searched: int) -> list[str]:
 def _kinds(real: pa.Table, config: CodecConfig) -> dict[str, type[Column]]:
     """The kind as which each column is compared. Nested columns, rules and ties are slow to fit, and are left out."""
     names = [each.name for each in real.schema if each.name in config.columns or not pa.types.is_nested(each.type)]
-    plain = CodecConfig(config.columns, min_count=config.min_count, ties=False)
+    plain = CodecConfig(config.columns, min_count=config.min_count, ties=False, discover=False)
     columns = TableCodec.from_stats(TableStats.of(real.select(names), plain), plain).columns if names else ()
     return {column.name: _compared_as(column, config) for column in columns}
 

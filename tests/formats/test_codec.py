@@ -4,6 +4,7 @@ import copy
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from roundtrips import fit
 from stored.make import table
@@ -26,6 +27,13 @@ RULE_KEYS = {
     "order": {"comparisons", "steps", "coarseness"},
     "tie": {"target", "sources", "counts"},
 }
+CELL_RULE_KEYS = {
+    "implication": {"clauses"},
+    "found-implications": {"clauses"},
+    "lookup": {"target", "source", "edges", "values", "decided", "rows", "exceptions", "derived"},
+    "one-hot": {"columns", "counts", "exactly", "exceptions", "lift"},
+}
+FORMULA_KEYS = {"target", "expression", "loose", "zero", "residual", "stand_ins", "counts", "declaration", "has_cells"}
 SETTINGS = {"rules": ("start < end", "seen(city, state)"), "bits": 3, "discover": False}
 
 
@@ -35,13 +43,25 @@ def record():
 
 
 @pytest.fixture(scope="module")
+def found():
+    """The record of a table with a rule of each kind that version 3 added."""
+    rng = np.random.default_rng(0)
+    (x, y, z), (city, colour, job) = rng.lognormal(3, 1, (3, 1000)).round(2), rng.integers(0, 4, (3, 1000))
+    low, high = np.sort(rng.random((2, 1000)), axis=0)
+    columns = {"x": x, "y": y, "sum": (x + y).round(2) + (np.arange(1000) < 30), "z": z, "curve": np.arctan(z) + z**0.3}
+    columns |= {"low": low, "high": high, "city": city, "north": city < 2} | {f"is{i}": colour == i for i in range(4)}
+    columns |= {"job": job, "pay": (job > 0) * rng.integers(0, 3, 1000), "flag": rng.random(1000) < 0.5}
+    return to_record(fit(columns, rules=["if flag = true then flag is not null"]))
+
+
+@pytest.fixture(scope="module")
 def version_1():
     return json.loads((Path(__file__).parents[1] / "stored/v1/shards/_shards.json").read_text())["codec"]
 
 
-def test_the_tags_and_keys_of_version_2(record):
+def test_the_tags_and_keys_of_version_3(record):
     """Files hold these. To change one, add a version and an upgrade."""
-    assert record["version"] == 2
+    assert record["version"] == 3
     assert set(record) == {"version", "schema", "rows", "gray", "notices", "columns", "rules"}
     columns, rules = ({each["kind"]: each for each in record[part]} for part in ("columns", "rules"))
     common = {"kind", "name", "nulls", "withheld"}
@@ -55,14 +75,38 @@ def test_the_tags_and_keys_of_version_2(record):
         assert set(number["mixture"]) == {"cell", "mass", "first", "stride", "count", "scale"}
 
 
-def test_a_record_is_plain_json_and_reads_back_unchanged(record):
+def test_the_tags_and_keys_of_the_rules_that_version_3_added(found):
+    rules = {each["kind"]: each for each in found["rules"]}
+    assert {kind: set(each) - {"kind"} for kind, each in rules.items()} == {
+        "formula": {"formulas", "roundings"},
+        "order": RULE_KEYS["order"] | {"enforcements"},
+    } | {kind: keys | {"declared"} for kind, keys in CELL_RULE_KEYS.items()}
+    assert set(rules["order"]["enforcements"][0]) == {"exceptions", "spared", "lift", "steps"}
+    clause = {"if": [["flag", "in", ["true"]]], "then": [["flag", "not in", [None]]], "lift": 0, "exceptions": 0}
+    assert rules["implication"]["clauses"] == [clause]
+    total, curve = (each["formulas"][0] for each in found["rules"] if each["kind"] == "formula")
+    assert set(total) == set(curve) == FORMULA_KEYS and set(total["residual"]) == NUMBER
+    assert total["expression"] == ["+", "x", "y"] and set(curve["expression"]) == {"column", "x", "y"}
+    stride, places, noise = rules["formula"]["roundings"]["z"]
+    assert stride / 10**places == 0.01 and 0 < noise < 1e-9
+
+
+@pytest.mark.parametrize("name", ["record", "found"])
+def test_a_record_is_plain_json_and_reads_back_unchanged(name, request):
+    record = request.getfixturevalue(name)
     assert json.loads(json.dumps(record, allow_nan=False)) == record == to_record(from_record(record, "the test"))
 
 
 def test_an_upgraded_record_is_that_of_the_same_codec_fitted_afresh(version_1):
     before = copy.deepcopy(version_1)
-    assert upgrade(version_1) == to_record(from_record(version_1, "the test")) == to_record(fit(table(), **SETTINGS))
+    upgraded = to_record(from_record(version_1, "the test"))
+    assert upgrade(version_1) | {"version": 3} == upgraded == to_record(fit(table(), **SETTINGS))
     assert version_1 == before
+
+
+def test_version_2_changes_in_its_number_alone():
+    old = json.loads((Path(__file__).parents[1] / "stored/v2/shards/_shards.json").read_text())["codec"]
+    assert to_record(from_record(old, "the test")) == old | {"version": 3}
 
 
 def test_a_newer_record_is_refused(record):

@@ -44,6 +44,11 @@ def test_the_fingerprint_follows_the_rows_and_not_the_place(tmp_path):
     assert write(TABLE[::-1], tmp_path / "c").fingerprint != first.fingerprint
 
 
+def test_shards_of_version_2_are_known_by_the_fingerprint_that_their_job_recorded():
+    old = Shards.open(str(Path(__file__).parents[1] / "stored/v2/shards"))
+    assert old.former_fingerprint == "4e96e557579bfb895524ea0d3258bdc0d5c039013c07a1c77fdef4e28554c5f9"
+
+
 def test_a_swapped_or_cut_shard_is_refused(tmp_path):
     shards = write(TABLE, tmp_path)
     first, second, third = (Path(tmp_path, shard.name) for shard in shards.files[:3])

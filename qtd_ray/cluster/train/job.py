@@ -16,6 +16,7 @@ from qtd_ray.cluster.train.group import Group, has_checkpoint
 from qtd_ray.cluster.train.worker import ReportRows
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.rules.base import FOUND_NOTICE
 from qtd_ray.formats.shards import Shards
 from qtd_ray.io import ReadOptions, storage
 from qtd_ray.models.config import ModelConfig
@@ -75,6 +76,8 @@ def train(
     own_shards = storage.join(work, "_shards")
     if resume:
         _upgrade_fingerprint(folder, _given_shards(data) or own_shards)
+        codec = codec if _given_shards(data) else _resumed_codec(codec or CodecConfig(), own_shards)
+        model = replace(model, stop=model.stop or folder.settings["stop"])  # An earlier release recorded its default.
     shards = _shards(data, own_shards, read, codec, watcher)
     settings = {"data": shards.fingerprint} | asdict(model) | asdict(training)
     if not resume:
@@ -125,6 +128,13 @@ def _upgrade_fingerprint(folder: JobFolder, location: str) -> None:
     """A job that an earlier release began knows its shards, at ``location``, by the fingerprint that they had then."""
     if Shards.found_at(location) and (shards := Shards.open(location)).former_fingerprint == folder.settings["data"]:
         folder.amend(data=shards.fingerprint)
+
+
+def _resumed_codec(codec: CodecConfig, location: str) -> CodecConfig:
+    """A job whose shards, at ``location``, have no found rules looks for none. An earlier release may have begun it."""
+    if codec.ignore or not Shards.found_at(location) or FOUND_NOTICE in Shards.open(location).codec.notices:
+        return codec
+    return replace(codec, discover=False)
 
 
 def _shards(data: Any, spare: str, read: ReadOptions | None, codec: CodecConfig | None, watcher: Watcher) -> Shards:
