@@ -22,16 +22,11 @@ from qtd_ray.models.autoregressive.sampler import sample_fields
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.embedding import smooth_basis
 
-_CURVES, _LEVELS = 12, 32
-"""The most features of a number and of a category. Finer shapes and rarer levels are left to the networks."""
+_MOST_PER_FIELD, _USUAL_PER_FIELD, _FEWEST_ALLOWED, _MOST_ALLOWED = 64, 10, 512, 2048
+"""The weights are a square of the features, so all the fields share an allowance of them. What is finer, or rarer, is
+left to the networks. These numbers and the next set the shapes in a model file, so they change only with its format."""
 
 _PRODUCTS_PER_FIELD, _MOST_PRODUCTS = 4, 64
-
-_MOST_FEATURES = 2048
-"""The weights are a square of them, so the fields of a wide table get fewer, down to one each.
-
-These five numbers set the shapes of what a model file holds, so they change only with its format.
-"""
 
 
 def features(field: Field, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -39,8 +34,8 @@ def features(field: Field, count: int) -> tuple[NDArray[np.float64], NDArray[np.
 
     Under the prior they are centred and orthonormal. A number's first is close to its normal score.
     """
-    shapes, freedom = smooth_basis(field, 16)
-    freest = np.argsort(-field.prior * freedom**2, kind="stable")[: 2 * _LEVELS]
+    shapes, freedom = smooth_basis(field, max(count, 12) + 4)
+    freest = np.argsort(-field.prior * freedom**2, kind="stable")[: 2 * _MOST_PER_FIELD]
     basis = np.hstack([shapes, (np.arange(field.size)[:, None] == freest) * freedom[freest]])
     root = np.sqrt(field.prior)[:, None]
     directions, sizes, _ = np.linalg.svd(root * (basis - field.prior @ basis), full_matrices=False)
@@ -48,8 +43,10 @@ def features(field: Field, count: int) -> tuple[NDArray[np.float64], NDArray[np.
 
 
 def _feature_counts(fields: tuple[Field, ...]) -> NDArray[np.int64]:
-    wanted = np.array([min(max(each.size - 1, 1), _CURVES if each.ordered > 2 else _LEVELS) for each in fields])
-    fitting = (most for most in range(1, wanted.max() + 1) if wanted.clip(max=most).sum() <= _MOST_FEATURES)
+    """As many as a field has cells to tell apart, or half as many in a long number; fewer if they must share."""
+    wanted = np.array([max(each.size - 1 - each.ordered // 2 * (each.ordered > 16), 1) for each in fields])
+    allowed = np.clip(_USUAL_PER_FIELD * len(fields), _FEWEST_ALLOWED, _MOST_ALLOWED)
+    fitting = (most for most in range(1, _MOST_PER_FIELD + 1) if wanted.clip(max=most).sum() <= allowed)
     return wanted.clip(max=max(fitting, default=1))
 
 

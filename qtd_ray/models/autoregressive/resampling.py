@@ -24,7 +24,7 @@ Start = Callable[[int], Conditionals]
 """Starts drawing so many rows."""
 
 _MOST_CANDIDATES = 10
-_EFFECTIVE_ALONE, _EFFECTIVE_POOLED = 3.0, 1.25
+_EFFECTIVE_ALONE, _EFFECTIVE_POOLED = 3.5, 1.25
 """Candidates are drawn until a row has this many effective ones, and a pool this many for each further row."""
 
 _FEW_ROWS = 256
