@@ -24,7 +24,6 @@ from qtd_ray.report import score
 
 SEEDS = range(3)
 SAMPLERS = ("exact", "fast")
-PART_ROWS, PARTS = 1000, 2
 
 
 def fit(folder: Path, home: Path, time_budget: float | None = None) -> float:
@@ -99,22 +98,6 @@ def hurried(folders: list[Path], rival: Rival) -> None:
         row(folder.name, f"{seconds:.1f}", f"{ours.auc:.3f}", f"{theirs:.0f}", f"{peer.auc:.3f}")
 
 
-def small_parts(folders: list[Path]) -> None:
-    """Memorisation where it is likeliest. One part's figure is mostly noise, so only the mean is shown."""
-    found = []
-    for folder in folders:
-        table = qtd_ray.read_table(folder / "train.csv")
-        for k in range(PARTS):
-            part, cut = table.slice(k * PART_ROWS, PART_ROWS), PART_ROWS * 4 // 5
-            rows = qtd_ray.fit(part[:cut], seed=k).sample(5 * cut, seed=0)
-            found.append(score(part[:cut], rows, holdout=part[cut:]))
-    figures = pd.DataFrame(found)
-    header("parts", "`memorised`", "`auc`", "copies, %")
-    memorised = f"{figures.memorised.mean():.3f} ± {figures.memorised.sem():.3f}"
-    copies = f"{100 * figures.copies.mean():.2f} ({100 * figures.floor_copies.mean():.2f})"
-    row(len(figures), memorised, f"{figures.auc.mean():.2f}", copies)
-
-
 def draw_california(folder: Path, picture: Path) -> None:
     files = {"Real": "train.csv", "qtd-ray": "qtd/exact-0.csv", "TabularARGN": "argn/sample-0.csv"}
     files["TVAE"] = "tvae/sample-0.csv"
@@ -138,20 +121,19 @@ def draw_california(folder: Path, picture: Path) -> None:
 def main() -> None:
     parser = add_peers_option(arguments(__doc__))
     parser.add_argument("--tables", nargs="+", choices=NAMES, default=NAMES)
-    parser.add_argument("--only", choices=["defaults", "tenth", "parts"], help="run one of the three comparisons")
+    parser.add_argument("--only", choices=["defaults", "tenth"], help="run one of the two comparisons")
+    parser.add_argument("--beside", nargs="*", choices=PEERS, default=list(PEERS), help="the peers to score too")
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     folders = [prepare(name, options.data, options.work) for name in options.tables]
-    rivals = [Rival(name, options.peers) for name in PEERS]
+    rivals = [Rival(name, options.peers) for name in options.beside]
     if options.only in (None, "defaults"):
         compare(folders, rivals)
         if "california" in options.tables:
             draw_california(options.work / "california", options.work / "california.png")
     if options.only in (None, "tenth"):
-        hurried(folders, rivals[0])
-    if options.only in (None, "parts"):
-        small_parts(folders)
+        hurried(folders, Rival("argn", options.peers))
 
 
 if __name__ == "__main__":

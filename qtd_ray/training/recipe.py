@@ -52,7 +52,7 @@ def default_steps(rows: int, fields: int, real_share: float = 1.0) -> int:
     Where the prior supplies most of the rows it already knows what they teach, and half the steps will do.
 
     >>> [default_steps(rows, 15) for rows in (100, 1000, 30_000, 10**7)], default_steps(30_000, 1000)
-    ([200, 500, 2700, 15500], 1100)
+    ([300, 500, 2700, 15500], 1100)
     """
     breadth = min(max(fields, 10), 2500 / fields)
-    return max(200, int(round(2 * (1 + real_share) * (min(rows, 10**6) * breadth) ** 0.5, -2)))
+    return max(300, int(round(2 * (1 + real_share) * (min(rows, 10**6) * breadth) ** 0.5, -2)))
