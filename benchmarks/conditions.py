@@ -1,12 +1,9 @@
-"""Conditional samples against the real rows that meet the same conditions, and what a condition costs.
+"""Rows that are drawn under a condition, against the model's free rows that happen to meet it.
 
-A distance is the mean over columns of the Kolmogorov–Smirnov distance, for numbers, or the total variation, for
-categories, in percent. Columns that the condition fixes are left out. Beside the model's distance stand
+    python benchmarks/conditions.py DATA WORK
 
-- noise: what a perfect model would score, from resampling the matching real rows; mean ± standard deviation;
-- clamped: all real rows with the condition forced on them, which is what ignoring it would score.
-
-The real rows are the whole table's, for a rare class has too few held-out ones.
+`auc` is that of boosted trees that tell the two apart, so 0.5 means that conditions agree with the model's own joint
+law. The cost is CPU time over that of as many free rows.
 """
 
 import time
@@ -15,28 +12,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from fitted import arguments, default_model, header, row
 
 import qtd_ray
+from qtd_ray.report import score
 
-DRAWN, RESAMPLES, TIMINGS = 20_000, 30, 3
+FREE, MOST_COMPARED, TIMINGS = 80_000, 4096, 2
 SAMPLERS = ("exact", "fast")
 CONDITIONS: dict[str, list[dict[str, Any]]] = {
     "adult": [
-        {},
+        {"sex": "Female"},
         {"income": ">50K"},
-        {"native-country": "Vietnam"},
-        {"education": ["Masters", "Doctorate", "Prof-school"]},
-        {"age": {"min": 60, "max": 70}},
-        {"sex": "Female", "occupation": ["Sales", "Exec-managerial"], "hours-per-week": {"min": 45}},
+        {"sex": "Female", "age": {"min": 40}, "education": ["Bachelors", "Masters"]},
     ],
-    "california": [
-        {},
-        {"ocean_proximity": "NEAR BAY"},
-        {"median_income": {"min": 8}},
-        {"latitude": {"min": 33.9, "max": 34.2}, "longitude": {"min": -118.5, "max": -118.1}},
-    ],
-    "beijing": [{}, {"pm2.5": None}, {"month": [12, 1, 2], "pm2.5": {"min": 300}}],
+    "magic": [{"class": "h"}, {"fWidth": {"min": 40}}],
+    "shoppers": [{"Revenue": True}, {"Month": ["Nov", "Dec"], "PageValues": {"min": 5}}],
+    "california": [{"ocean_proximity": "NEAR BAY"}, {"median_income": {"min": 7}}],
+    "beijing": [{"pm2.5": None}, {"month": [12, 1, 2], "pm2.5": {"min": 200}}],
+    "default": [{"PAY_0": {"min": 2}}],
+    "gauss32": [{"x5": {"min": 2}}],
 }
 
 
@@ -48,7 +43,7 @@ def written(given: dict[str, Any]) -> str:
             return f"{wanted.get('min', '')}..{wanted.get('max', '')}"
         return ",".join(map(str, wanted)) if isinstance(wanted, list) else "null" if wanted is None else str(wanted)
 
-    return " ".join(f"`{name}={text(wanted)}`" for name, wanted in given.items()) or "none"
+    return " ".join(f"`{name}={text(wanted)}`" for name, wanted in given.items())
 
 
 def meets(column: pd.Series, wanted: Any) -> pd.Series:
@@ -63,24 +58,12 @@ def matching(frame: pd.DataFrame, given: dict[str, Any]) -> pd.DataFrame:
     return frame
 
 
-def clamped(frame: pd.DataFrame, given: dict[str, Any]) -> pd.DataFrame:
-    frame = frame.copy()
-    for name, wanted in given.items():
-        if isinstance(wanted, dict):
-            frame[name] = frame[name].clip(wanted.get("min"), wanted.get("max")).fillna(next(iter(wanted.values())))
-        elif isinstance(wanted, list):
-            frame[name] = frame[name].where(meets(frame[name], wanted), np.resize(wanted, len(frame)))
-    return frame
-
-
-def distance(first: pd.DataFrame, second: pd.DataFrame, names: list[str]) -> float:
-    distances = []
-    for name in names:
-        a, b = (frame[name].value_counts(normalize=True, dropna=False) for frame in (first, second))
-        gap = a.sub(b, fill_value=0)
-        numeric = pd.api.types.is_numeric_dtype(first[name])
-        distances.append(gap.sort_index().cumsum().abs().max() if numeric else gap.abs().sum() / 2)
-    return 100 * float(np.mean(distances))
+def detection(model: qtd_ray.Synthesizer, free: pd.DataFrame, given: dict[str, Any], sampler: str) -> float:
+    met = matching(free, given)[:MOST_COMPARED]
+    drawn = model.sample(MOST_COMPARED, given=given, seed=1, sampler=sampler).to_pandas()
+    if len(matching(drawn, given)) != len(drawn):
+        raise SystemExit(f"some rows do not meet {given}")
+    return score(met, drawn, holdout=met)["auc"]
 
 
 def cost(model: qtd_ray.Synthesizer, given: dict[str, Any], sampler: str) -> float:
@@ -96,28 +79,18 @@ def cost(model: qtd_ray.Synthesizer, given: dict[str, Any], sampler: str) -> flo
 
 
 def main(data: Path, work: Path) -> None:
-    header("table", "condition", "real rows", "noise", *SAMPLERS, "clamped", *(f"cost, {each}" for each in SAMPLERS))
+    torch.set_num_threads(1)
+    header("table", "condition", "share", *(f"{figure}, `{each}`" for figure in ("`auc`", "cost") for each in SAMPLERS))
     for name, conditions in CONDITIONS.items():
         model = default_model(name, data, work)
-        everything = qtd_ray.read_table(work / name / "all.csv", like=model.codec.schema).to_pandas()
+        free = {each: model.sample(FREE, seed=0, sampler=each).to_pandas() for each in SAMPLERS}
         for given in conditions:
-            real, rng = matching(everything, given), np.random.default_rng(0)
-            names = [each for each in real if isinstance(given.get(each, []), dict | list)]
-            noise = [
-                distance(*(real.sample(rows, replace=True, random_state=rng) for rows in (len(real), DRAWN)), names)
-                for _ in range(RESAMPLES)
-            ]
-            samples = [model.sample(DRAWN, given=given, seed=0, sampler=each).to_pandas() for each in SAMPLERS]
-            if any(len(matching(sample, given)) != DRAWN for sample in samples):
-                raise SystemExit(f"some rows do not meet {given}")
             row(
                 name,
                 written(given),
-                f"{len(real):,}",
-                f"{np.mean(noise):.1f} ± {np.std(noise):.1f}",
-                *(f"{distance(real, sample, names):.1f}" for sample in samples),
-                f"{distance(real, clamped(everything, given), names):.1f}" if given else "",
-                *(f"{cost(model, given, each):.2f}" if given else "1" for each in SAMPLERS),
+                f"{len(matching(free['exact'], given)) / FREE:.0%}",
+                *(f"{detection(model, free[each], given, each):.3f}" for each in SAMPLERS),
+                *(f"{cost(model, given, each):.1f}" for each in SAMPLERS),
             )
 
 

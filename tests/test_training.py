@@ -1,6 +1,7 @@
 """The training loop: its limits, what it leaves in the model, and going on from a checkpoint."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,7 +94,9 @@ def test_a_time_budget_ends_a_run_that_has_steps_to_spare(budget, device, monkey
     assert last.learning_rate < 0.3 * Recipe.of(CONFIG, network, 4000).learning_rate  # it has cooled by then
 
 
-def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device):
+def test_a_run_that_overfits_stops_by_itself_and_keeps_its_best_weights(device, monkeypatch):
+    without_prior = SimpleNamespace(of=lambda *arguments: replace(Recipe.of(*arguments), weight_decay=0, real_share=1))
+    monkeypatch.setattr(loop, "Recipe", without_prior)
     noise = Law(np.full((8,) * 5, 8.0**-5))
     network, config = untrained(device, noise), TrainConfig(seed=0, max_steps=5000, batch_size=128)
     *_, last = train(network, corpus(40, noise), config)
@@ -110,7 +113,7 @@ def test_an_early_plateau_does_not_end_a_run_but_a_rise_does():
 def test_a_small_table_keeps_its_correlations(device):
     table = np.random.default_rng(0).normal(size=(200, 3)) @ [[1, 1, -1], [0, 0.4, 0], [0, 0, 1]]
     rows = qtd_ray.fit(table, seed=0, device=device).sample(4000, seed=0).to_pandas()
-    assert np.corrcoef(rows.T) == pytest.approx(np.corrcoef(table.T), abs=0.12)
+    assert np.corrcoef(rows.T) == pytest.approx(np.corrcoef(table.T), abs=0.05)
 
 
 def test_a_learning_rate_far_too_high_fails_with_the_reason(device):

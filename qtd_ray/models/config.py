@@ -18,7 +18,7 @@ from qtd_ray.models.qtd.model import QTD
 from qtd_ray.models.qtd.sampler import Sampler
 
 METHODS = ("qtd", "gaussian")
-_COARSE_BITS, _STOP, _SMALL_TABLE_STOP = 2, 1.5, 1.0
+_COARSE_BITS, _STOP, _LEAST_STOP = 2, 1.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class ModelConfig:
         coarse_bits: How many leading bits of a long code the diffusion draws, leaving the rest to its closing step.
             By default 2, or 1 in a wide table, where `exact` costs their square. 16 gives it every bit.
         stop: The level u at which the closing step takes over. At 1.5, two bits in 11 are still wrong; at 13, none.
-            By default 1.5; 1 in a small table, as the closing step has the prior itself, and the denoiser its rows.
+            By default 1.5, and down to 0.5 in a small table. Such a table is learnt mostly by the prior, which the
+            closing step has itself, and the denoiser can only imitate.
     """
 
     method: str = "qtd"
@@ -61,7 +62,7 @@ class ModelConfig:
         large = learnable >= (100_000 if on_gpu or time_budget else 500_000)
         width = 256 if large else min(128, 16 * max(3, round(rows**0.5 / 16)))
         depth, bits = 2 + (large and on_gpu), _COARSE_BITS - (len(layout.fields) > 100)
-        stop = _SMALL_TABLE_STOP if rows < SMALL_TABLE else _STOP
+        stop = round(max(_STOP * min(rows / SMALL_TABLE, 1), _LEAST_STOP), 2)
         return ModelConfig(
             self.method, self.width or width, self.depth or depth, self.coarse_bits or bits, self.stop or stop
         )

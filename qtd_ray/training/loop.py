@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -27,6 +26,8 @@ _CLOCK_STEPS = 10
 _AVERAGED_SHARE = 0.05
 """The average reaches back over about this share of the steps so far."""
 _HELD_OUT_CELLS = 1 << 15
+_DIVERGED_NATS = 1000
+"""A loss for each field that no model has whose weights are still of any use."""
 
 _TRAINED_PER_DRAWN, _CALIBRATION_TIME = 16, 0.12
 """Calibration draws one row for this many that were trained on, which takes about this share of the time."""
@@ -112,7 +113,7 @@ def train(
                 schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
         mean_loss = _mean_over_workers(float(torch.stack(losses).mean()), device)
         score = _mean_over_workers(_evaluate(learner.averaged, held_out, recipe.batch_size), device)
-        if not math.isfinite(mean_loss + score):
+        if not mean_loss + score < _DIVERGED_NATS * len(corpus.layout.fields):
             raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate ({rate:.2g} by then)")
         if schedule.record(score):
             learner.keep()

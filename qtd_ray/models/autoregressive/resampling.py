@@ -2,7 +2,7 @@
 
 A field that comes after all the evidence is simply drawn from p, the model as it is when it is told nothing. One that
 comes before must allow for what follows, which the network learns only roughly. So that law, q, is only a proposal:
-several candidates are drawn from it, and one is kept in proportion to p(cells) · weight of the evidence / q(cells).
+several candidates are drawn from it, and one is kept by its weight, p(cells) · P(evidence | cells) / q(cells).
 """
 
 from __future__ import annotations
@@ -79,12 +79,17 @@ def _effective(log_weights: Tensor) -> float:
 def _choose(log_weights: Tensor, rows: int, generator: torch.Generator) -> Tensor:
     """(B,) places in the flattened (candidates, groups) log weights: one from each of B groups, or B from one.
 
-    A pool is sampled by priority, without replacement, so no row repeats another's cells.
+    A pool is sampled by priority, without replacement, so that no row repeats another. A row's own few candidates make
+    a Metropolis–Hastings chain, whose error falls geometrically with their number; a weighted draw's falls only as 1/K.
     """
-    if log_weights.shape[1] == rows:
-        return categorical(log_weights.softmax(0), generator)[0] * rows + torch.arange(rows, device=log_weights.device)
-    uniform = torch.rand(len(log_weights), generator=generator, device=log_weights.device)
-    return (log_weights[:, 0] - uniform.log()).topk(rows).indices.sort().values
+    noise = torch.rand(log_weights.shape, generator=generator, device=log_weights.device).log()
+    if log_weights.shape[1] < rows:
+        return (log_weights - noise)[:, 0].topk(rows).indices.sort().values
+    places = torch.arange(log_weights.numel(), device=noise.device).view_as(noise)
+    kept = places[0]
+    for place, priority in zip(places[1:], (log_weights - noise)[1:], strict=True):
+        kept = torch.where(priority > log_weights.take(kept), place, kept)
+    return kept
 
 
 @dataclass(frozen=True)

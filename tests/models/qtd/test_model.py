@@ -71,6 +71,21 @@ def test_calibration_brings_the_marginals_back(device):
     assert max(errors()) < 0.04
 
 
+@pytest.mark.parametrize("sampler", ["exact", "fast"])
+def test_calibration_brings_the_slopes_back(sampler, device):
+    """The model knows nothing of the relation between the first field and the last."""
+    value = np.append(np.linspace(-1, 1, 19), 0)  # the last cell is not ordered
+    related = normalised(INDEPENDENT.table * np.exp(np.outer(value, [-1, 1]))[:, None])
+    network, real = model(device), related.rows(ROWS)
+
+    def correlation(cells):
+        return np.corrcoef(value[cells[:, 0]], cells[:, 2])[0, 1]
+
+    network.calibrate(torch.tensor(real, device=device), ROWS, torch.Generator(device).manual_seed(1))
+    assert correlation(real) > 0.4
+    assert correlation(draw(network, sampler).cpu().numpy()) == pytest.approx(correlation(real), abs=0.06)
+
+
 def test_a_coarse_cells_weight_is_the_prior_share_of_it_that_is_allowed(device):
     coarsening, allowed = Coarsening(LAYOUT, 3).to(device), np.float32([np.arange(20) >= 6])
     coarse = coarsening.evidence(
