@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qtd_ray.codec.arrays import Mask
-from qtd_ray.codec.rules.formulas.equation import Equation, Roundings, Values
+from qtd_ray.codec.rules.formulas.equation import LEAST_SHARE, Equation, Roundings, Values
 from qtd_ray.codec.rules.formulas.expression import Expression, evaluate, join, mentions, times
 from qtd_ray.codec.rules.formulas.regression import Fit, least_squares, round_fit, round_ratio, stepwise
 from qtd_ray.codec.rules.quantity import Floats
@@ -66,6 +66,8 @@ class Proposer:
                 rates += [(sign, 1.0 if most <= 1 else 100.0, name) for sign in "-+"]
         self.factors = (self.terms + Terms.of(rates, values, roundings) if rates else self.terms).logarithms()
         self.owners = np.array([self.names.index(mentions(each)[0]) for each in self.factors.expressions])
+        mostly_zero = (self.terms.values == 0).mean(0) > 0.5
+        self.sparse = len(values) + np.flatnonzero(mostly_zero[self.owners[len(values) :]])
 
     def __call__(self, target: str, barred: Collection[str]) -> Iterator[Expression]:
         """Expressions that seem to give ``target``, without the ``barred`` columns."""
@@ -75,6 +77,7 @@ class Proposer:
         for fit, rows in _fits(y, errors, self.factors, usable[self.owners], _MOST_FACTORS):
             terms = sorted(fit.terms, key=self.owners.__getitem__)
             factors = [self.factors.expressions[j] for j in terms]
+            yield from self._with_sparse_rate(target, fit, usable)
             if rows is not None:
                 slopes = least_squares(y[rows], self.factors.values[:, terms][rows])[0]
                 yield from self._product(target, factors, slopes, rows)
@@ -95,6 +98,25 @@ class Proposer:
                 _add_sparse_terms(slopes, y - constant, errors, terms, usable)
                 if slopes.any():
                     yield _sum({terms.expressions[j]: slopes[j] for j in slopes.nonzero()[0].tolist()}, constant)
+
+    def _with_sparse_rate(self, target: str, fit: Fit, usable: Mask) -> Iterator[Expression]:
+        """The fit's product, with a factor such as 1 − discount that is mostly 1, and so is lost when it is trimmed."""
+        logs, powers = self.factors.values, np.rint(fit.slopes)
+        if not len(rates := self.sparse[usable[self.owners[self.sparse]]]) or np.abs(fit.slopes - powers).max() > 0.2:
+            return
+        residuals = logs[:, self.names.index(target)] - logs[:, fit.terms] @ powers
+        candidates = np.c_[residuals, residuals[:, None] - logs[:, rates], residuals[:, None] + logs[:, rates]]
+        if (rows := ~np.isnan(candidates[:, 0])).sum() < _LEAST_ROWS:
+            return
+        candidates = np.nan_to_num(candidates[rows], nan=np.inf)
+        with np.errstate(invalid="ignore"):
+            errors = np.fmin(np.abs(candidates - np.median(candidates, axis=0)), 1)
+        if errors[:, best := int(errors.sum(0).argmin())].sum() < errors[:, 0].sum() / 2:
+            rows[rows] = errors[:, best] <= np.quantile(errors[:, best], LEAST_SHARE)
+            side, rate = divmod(best - 1, len(rates))
+            order = np.argsort(self.owners[fit.terms])
+            factors = [self.factors.expressions[j] for j in [*np.array(fit.terms)[order], rates[rate]]]
+            yield from self._product(target, factors, np.r_[powers[order], 1 - 2 * side], rows)
 
     def _product(self, target: str, factors: list[Expression], slopes: Floats, rows: Mask) -> Iterator[Expression]:
         """The product with these powers, if they are whole numbers or halves."""

@@ -45,6 +45,15 @@ def test_a_formula_is_found_and_can_be_declared_or_ignored(text):
     assert not formulas(table, ignore=[text]) and not formulas(table, ignore=["y"])
 
 
+@pytest.mark.parametrize("share", [0.05, 0.12, 0.3])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_discount_that_most_rows_lack_is_found(share, seed):
+    rng = np.random.default_rng(seed)
+    rate = rng.choice([0, 0.1, 0.25], N, p=[1 - share, 2 * share / 3, share / 3])
+    table = {"a": A, "count": COUNT, "rate": rate, "y": (A * COUNT * (1 - rate)).round(2)}
+    assert formulas(table) == ["y = a * count * (1 - rate)"]
+
+
 @pytest.mark.parametrize("places", [2, 8])
 def test_the_difference_of_two_large_numbers_is_drawn(places):
     after = (A + RNG.normal(0, 1, N)).round(places)
