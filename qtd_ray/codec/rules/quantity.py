@@ -45,6 +45,11 @@ def scaled(numbers: Numbers, dtype: pa.DataType) -> Floats:
     return numbers / _ticks(dtype)
 
 
+def unscaled(values: Floats, dtype: pa.DataType) -> Numbers:
+    """The inverse of `scaled`."""
+    return values.copy() if arrays.is_real(dtype) else np.rint(values * _ticks(dtype)).astype(np.int64)
+
+
 def floats(array: pa.Array) -> Floats:
     """The values as floats, with NaN for what is null or infinite."""
     values = scaled(arrays.to_numbers(array), array.type)
@@ -156,6 +161,18 @@ def mid_ranks(values: Floats, among: Floats) -> Floats:
     """The share of ``among`` below each value, with half of those that equal it."""
     among = np.sort(among)
     return (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / (2 * len(among))
+
+
+def pooled(errors: Numbers, min_count: int) -> Numbers:
+    """Errors that are too few to keep but for their extremes, each as their geometric mean with the commoner sign.
+
+    >>> pooled(np.array([1, -2, 4, 8, 16]), 5).tolist()
+    [4, 4, 4, 4, 4]
+    """
+    if not min_count <= len(errors) < 2 * min_count or not errors.all():
+        return errors
+    mean = float(f"{np.exp(np.log(np.abs(errors)).mean()):.2g}")
+    return np.full_like(errors, np.copysign(mean if errors.dtype.kind == "f" else round(mean), np.sign(errors).sum()))
 
 
 def nearest_place(options: Floats, values: Floats) -> NDArray[np.intp]:

@@ -25,7 +25,7 @@ from qtd_ray.codec.rules.formulas.expression import (
     to_json,
     write,
 )
-from qtd_ray.codec.rules.quantity import Floats, Rounding
+from qtd_ray.codec.rules.quantity import Floats, Rounding, pooled
 from qtd_ray.codec.summary import FitSettings
 
 Values = Mapping[str, Floats]
@@ -135,7 +135,8 @@ class Exceptions:
             frequent = counts >= max(settings.min_count, broken.sum() / (_MOST_STAND_INS + 1) + 1)
             stand_ins = np.r_[distinct[frequent], stand_ins]
             rest = roundings[equation.target].round(target - value)[broken & ~np.isin(target, stand_ins)]
-            numbers = QuantileSketch.of(rest[~np.isnan(rest)], 1 << 16).summary()
+            rest = roundings[equation.target].round(pooled(rest[~np.isnan(rest)], settings.min_count))
+            numbers = QuantileSketch.of(rest, 1 << 16).summary()
             coarse = replace(settings, bits=_RESIDUAL_BITS, grid="quantile", half_width=None)
             residual = Number.of(str(equation), pa.float64(), numbers, numbers.rows, coarse)
         empty = cls(residual, stand_ins, np.zeros(1 + (len(residual.counts) if residual else 0) + len(stand_ins)))
@@ -162,16 +163,17 @@ class Exceptions:
         return float(self.counts[1 : self.null].sum() / self.counts.sum())
 
     def encode(self, equation: Equation, values: Values, roundings: Roundings) -> tuple[Cells, Mask]:
-        """(B,) cells, and which rows break the equation in a way that has no cell."""
+        """(B,) cells, and which rows break the equation in a way that is never drawn."""
         target, value = values[equation.target], equation.value(values)
         cells, broken = np.zeros(len(target), np.int32), ~equation.holds(values, roundings) & ~np.isnan(target)
+        near = np.zeros(len(target), bool)
         if self.residual:
             rest, (low, high) = roundings[equation.target].round(target - value), self.residual.bounds
-            rows = broken & (np.abs(rest - np.clip(rest, low, high)) <= max(abs(low), abs(high)))
+            rows, near = broken & ~np.isnan(rest), np.abs(rest - np.clip(rest, low, high)) <= max(-low, high)
             cells[rows] = 1 + self.residual.edges.searchsorted(rest[rows], "right")
         for cell, stand_in in enumerate(self.stand_ins, self.first_stand_in):
             cells[np.isnan(target) & ~np.isnan(value) if cell == self.null else broken & (target == stand_in)] = cell
-        return cells, broken & (cells == 0) & ~np.isnan(value)
+        return cells, broken & ~near & (cells < self.first_stand_in) & ~np.isnan(value)
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> tuple[Floats, Mask]:
         """For each of (B,) cells, a residual or a stand-in; and which of them are stand-ins."""

@@ -191,7 +191,7 @@ class Formulas(Rule):
         return {step.equation.target: (cells == 0) | (cells >= step.exceptions.first_stand_in) for step, cells in steps}
 
     def contradicted(self, batch: Batch, in_range: bool) -> Mask:
-        """Conditions must leave some solution. A partial row need only obey a declared one that it gives in full."""
+        """One that was found yields. A partial row need only obey a declared one that it gives in full."""
         rows = len(batch[self.names[0]].known)
         if in_range:
             return np.full(rows, bool(rows) and not FormulaSolver.is_solvable(self, batch))

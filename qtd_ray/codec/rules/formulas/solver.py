@@ -56,8 +56,9 @@ class FormulaSolver:
 
     @classmethod
     def is_solvable(cls, rule: Formulas, batch: Batch) -> bool:
-        """Whether any values meet the conditions of the batch's first row."""
-        if not any(batch[name].known[0] or batch[name].is_confined for name in rule.targets):
+        """Whether any values meet the declared formulas under the conditions of the batch's first row."""
+        declared = [i for i, step in enumerate(rule.steps) if step.declaration]
+        if not any(batch[rule.targets[i]].known[0] or batch[rule.targets[i]].is_confined for i in declared):
             return True
         rng, trials = np.random.default_rng(0), {}
         for name in rule.names:
@@ -70,12 +71,8 @@ class FormulaSolver:
         own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
-        refused = np.zeros(_TRIALS, bool)
-        for i, (step, target) in enumerate(zip(rule.steps, solver.targets, strict=True)):
-            # One that was found yields where it has exceptions, to null, and as far as its operands are rounded.
-            if step.declaration or not (step.exceptions.share or (target.known[0] and not target.side.valid[0])):
-                refused |= target.conditioned & solver._unmet(i, loosely=not step.declaration)
-        return not refused.all()
+        unmet = [solver.targets[i].conditioned & solver._unmet(i) for i in declared]
+        return not np.any(unmet, axis=0).all()
 
     def apply(self) -> None:
         """Write the derived values, and the operands that had to move."""
@@ -143,11 +140,10 @@ class FormulaSolver:
             np.broadcast_arrays(*misses, *(each.fails(values[each.low], values[each.high]) for each in self.orders))
         )
 
-    def _unmet(self, i: int, loosely: bool = False) -> Mask:
+    def _unmet(self, i: int) -> Mask:
         """The rows whose i-th derived value is implausible, or misses a condition by more than its tolerance."""
         values, derived = self._evaluate(self.rows, {}, i + 1)
         equation, target = self.rule.steps[i].equation, self.targets[i]
-        equation = replace(equation, loose=True) if loosely else equation
         holds = equation.holds(values | {equation.target: target.goal(self.rows, derived[i])}, self.rule.roundings)
         return (self.misses[i] > 0) & ~(target.conditioned & holds) & ~target.is_plausible(derived[i])
 

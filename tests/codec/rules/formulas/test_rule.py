@@ -149,6 +149,16 @@ def test_exceptions_keep_their_rates_and_their_kinds(lines):
     assert rates == pytest.approx(np.bincount(kind) / N, abs=0.002)
 
 
+@pytest.mark.parametrize("count", [4, 6, 9, 12])
+def test_a_few_exceptions_keep_their_rate_and_none_of_their_values(count):
+    lines, errors = order_lines(300), np.zeros(300)
+    errors[:count] = np.random.default_rng(0).lognormal(1, 1, count).round(2) * (-1) ** np.arange(count)
+    table = lines.set_column(3, "total", [(column(lines, "total") + errors).round(2)])
+    assert np.mean(~adds_up(again(table, copies=10))) == pytest.approx(count / 300 * (count >= 5), abs=0.001)
+    residual = fit(table).rules[-1].steps[0].exceptions.residual
+    assert not residual or errors.min() < residual.bounds[0] <= residual.bounds[1] < errors.max()
+
+
 def test_a_declared_formula_has_no_exceptions_but_a_notice(lines):
     table = lines.set_column(3, "total", [column(lines, "total") + (np.arange(N) < 90)])
     assert adds_up(again(table, rules=["total = price * quantity"])).all()
@@ -241,12 +251,24 @@ def test_real_rows_that_break_a_found_formula_are_kept_and_unlikely(lines, codec
         fit(lines, rules=["total = price * quantity"]).condition(wrong, 50)
 
 
-def test_conditions_without_a_solution_are_refused(lines, codec):
-    refusal = "the conditions leave no way to obey the rule total = price \\* quantity"
-    with pytest.raises(ValueError, match=refusal):
-        codec.condition({"total": {"min": 200}, "quantity": 1, "price": {"max": 20}}, 10)
-    with pytest.raises(ValueError, match=refusal):
-        fit(lines, rules=["total = price * quantity"]).condition({"total": 100.01, "quantity": 3}, 10)
+UNSOLVABLE = [
+    {"total": {"min": 200}, "quantity": 1, "price": {"max": 20}},
+    {"total": 60.0, "quantity": 1, "price": 9.0},
+]
+
+
+@pytest.mark.parametrize("given", [*UNSOLVABLE, {"total": 100.01, "quantity": 3}], ids=str)
+def test_conditions_without_a_solution_are_refused_if_it_was_declared(lines, given):
+    with pytest.raises(ValueError, match="the conditions leave no way to obey the rule total = price \\* quantity"):
+        fit(lines, rules=["total = price * quantity"]).condition(given, 10)
+
+
+@pytest.mark.parametrize("given", UNSOLVABLE, ids=str)
+def test_a_found_formula_yields_to_conditions_without_a_solution(lines, codec, given):
+    drawn, _ = conditioned(codec, lines, given, 50)
+    for name, wanted in given.items():
+        ends = wanted if isinstance(wanted, dict) else {"min": wanted, "max": wanted}
+        assert ends.get("min", 0) <= column(drawn, name).min() <= column(drawn, name).max() <= ends.get("max", np.inf)
 
 
 def test_a_found_formula_yields_to_a_value_that_only_rounding_rules_out(codec):
