@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,16 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Evidence
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.fields import FieldMap
-from qtd_ray.codec.propagation import constraints_of
+from qtd_ray.codec.propagation import Constraints, Domains, constraints_of
 from qtd_ray.codec.rules.base import Rule
 from qtd_ray.codec.rules.batch import ColumnBatch
 from qtd_ray.codec.rules.cells.base import CellRule
 from qtd_ray.codec.rules.formulas.rule import Formulas
+from qtd_ray.codec.rules.orders.rule import Order
+from qtd_ray.codec.rules.quantity import Floats, cell_ends
 
 
 class RowDecoder:
@@ -95,11 +99,28 @@ class RowDecoder:
             )
             batch[name].claimed, batch[name].replaced = name in fields.claimed, column in fields.replaced
             batch[name].pinned = name in self._pinned
+        for name, room in self._rooms(conditions):
+            batch[name].room = room
         for rule in reversed(rules):
             rule.propagate(batch, cells[fields.spans[rule]])
         for rule in rules:
             rule.adjust(batch, cells[fields.spans[rule]], rng)
         return batch
+
+    def _rooms(self, conditions: Conditions) -> Iterator[tuple[str, Floats]]:
+        """For the columns that an order moves, (2, B) bounds on the cells that the rules about cells leave them."""
+        fields, ordered = self._fields, _names(rule for rule in self._fields.rules if isinstance(rule, Order))
+        names = [name for name in self._watched if name in ordered and name in fields.first_field]
+        if not names or not (conditions.values or conditions.allowed):
+            return
+        domains = Domains.of(conditions.evidence)
+        self._cell_constraints.propagate(domains, domains.limited)
+        for name in names:
+            low, high = cell_ends(cast(OrderedColumn, fields.columns[name]))
+            if (left := domains.allowed.get(fields.first_field[name])) is not None:
+                left = left[:, : len(low)]
+                first, last = left.argmax(1), len(low) - 1 - left[:, ::-1].argmax(1)
+                yield name, np.array([low[first], high[last]])
 
     def _follow(
         self,
@@ -129,6 +150,11 @@ class RowDecoder:
         for rule in self._cell_rules:
             if rule.names[0] not in self._by_value:
                 rule.adjust(batch, new[spans[rule]], rng)
+
+    @cached_property
+    def _cell_constraints(self) -> Constraints:
+        columns, places = self._fields.columns, self._fields.first_field
+        return Constraints(each for rule in self._cell_rules for each in rule.exclusions(columns, places))
 
     @cached_property
     def _watched(self) -> list[str]:

@@ -47,6 +47,7 @@ class FitContext:
         replaced: Those that they have replaced.
         forbidding: Rules that have been fitted, whose exclusions need not be found again.
         settled: Pairs of columns that a lookup or a one-hot group relates, even one that is switched off.
+        gapped: The columns that a found order moves so as to keep a gap.
     """
 
     summaries: Mapping[str, ColumnSummary]
@@ -58,6 +59,7 @@ class FitContext:
     replaced: set[str] = field(default_factory=set)
     forbidding: list[Rule] = field(default_factory=list)
     settled: set[frozenset[str]] = field(default_factory=set)
+    gapped: set[str] = field(default_factory=set)
     _offered: set[str] = field(default_factory=set)
     _found: bool = False
     _pinned: dict[str, Numbers] = field(default_factory=dict)

@@ -18,6 +18,7 @@ from qtd_ray.codec.columns.base import Column, Decoder, Weights
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.columns.value_set import ValueSet
 from qtd_ray.codec.rules.orders.comparison import Comparison
+from qtd_ray.codec.rules.quantity import Floats
 
 Rows = NDArray[np.intp]
 
@@ -38,6 +39,7 @@ class ColumnBatch:
         claimed: Whether some rule has claimed the column, while decoding.
         replaced: Whether some rule gives its cells, while decoding.
         pinned: Whether its values must stay in their cells, while decoding.
+        room: (2, B) bounds that other columns' conditions put on its values, as `floats`, while decoding.
         orders: The comparisons of it that have been applied, which a later rule must not break.
     """
 
@@ -51,6 +53,7 @@ class ColumnBatch:
     claimed: bool = False
     replaced: bool = False
     pinned: bool = False
+    room: Floats | None = None
     orders: tuple[Comparison, ...] = ()
 
     def take(self, rows: Rows) -> ColumnBatch:

@@ -78,11 +78,13 @@ class TieSearch(RuleSpec):
     def fit(self, measured: Matches, context: FitContext) -> Iterator[Tie]:
         ordered = {name: column for name, column in context.columns.items() if isinstance(column, OrderedColumn)}
         targets = {name for name, column in ordered.items() if not column.is_enumerated} - context.claimed
-        operands = {name for pair in context.settled if pair & context.claimed for name in pair}
+        derived = context.claimed - context.gapped
+        operands = {name for pair in context.settled if pair & derived for name in pair}
         found, position = defaultdict(list), {name: i for i, name in enumerate(ordered)}
-        for (source, target), counts in measured.pairs.items():
+        for pair, counts in measured.pairs.items():
+            source, target = pair[::-1] if pair[1] in context.gapped else pair  # A copy would spoil the gap.
             # A tie to a derived column is applied after the formulas, so it may not change one of their operands.
-            late = source in context.claimed and target in operands
+            late = source in derived and target in operands
             if source in ordered and target in targets and not late:
                 spikes, rows = ordered[target].spikes, context.summaries[target].rows
                 others = np.delete(counts, _bins(spikes))

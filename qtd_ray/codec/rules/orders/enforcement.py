@@ -67,8 +67,8 @@ def fit_enforcements(
         real, redrawn = _gaps(each.comparison, context, rng)
         if len(gapped) < _MOST_GAPS and _is_changed(real, redrawn):
             gapped.add(each.comparison)
-        # Fewer exceptions would all be among the extremes that are withheld.
-        exceptions = each.broken if each.broken * len(real) >= 2 * context.settings.min_count else 0.0
+        withheld = each.comparison in gapped and round(each.broken * len(real)) < context.settings.min_count
+        exceptions = 0.0 if withheld else each.broken
         by_cells = max(float(each.comparison.fails(np.zeros(1), redrawn).mean()), exceptions)
         spared = exceptions / by_cells if exceptions and each.comparison not in gapped else 0.0
         enforcements[each.comparison] = Enforcement(

@@ -37,7 +37,7 @@ from qtd_ray.codec.rules.orders.comparison import Comparison, ascending, common_
 from qtd_ray.codec.rules.orders.enforcement import Enforcement, fit_enforcements
 from qtd_ray.codec.rules.orders.search import find_orders
 from qtd_ray.codec.rules.orders.solver import OrderSolver
-from qtd_ray.codec.rules.quantity import cell_ends, floats
+from qtd_ray.codec.rules.quantity import cell_ends, floats, pooled
 from qtd_ray.codec.rules.syntax import split_names
 from qtd_ray.codec.summary import FitSettings
 
@@ -124,12 +124,14 @@ class OrderSearch(RuleSpec):
 
     def fit(self, measured: None, context: FitContext) -> Iterator[Order]:
         enforcements, gapped = fit_enforcements(find_orders(context), context)
+        context.gapped.update(name for each in gapped for name in (each.low, each.high))
         for names in connected((each.low, each.high) for each in enforcements):
             spec = OrderSpec(tuple(each for each in enforcements if each.low in names))
             dtype, gaps = common_type({name: context.columns[name].type for name in names}), []
             for each in spec.comparisons:
                 distances, holds, fails = each.evaluate(context.sample, dtype)
-                kept = distances[holds | fails if enforcements[each].exceptions else holds]
+                exceptions = distances[fails & bool(enforcements[each].exceptions)]
+                kept = np.r_[distances[holds], pooled(exceptions, context.settings.min_count)]
                 gaps.append(QuantileSketch.of(kept, len(distances)).summary() if each in gapped else None)
             order = spec.order(gaps, len(distances), context)
             context.forbidding.append(

@@ -25,6 +25,7 @@ from qtd_ray.codec.numbers.digits import Step
 from qtd_ray.codec.numbers.mixture import Progressions
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
 from qtd_ray.codec.rules.orders.comparison import convert, difference
+from qtd_ray.codec.rules.quantity import unscaled
 
 if TYPE_CHECKING:
     from qtd_ray.codec.rules.orders.rule import Order
@@ -81,6 +82,7 @@ class OrderSolver:
     Attributes:
         assigned: (n, B) which values stay as they are.
         applies: (k, B) in which rows each comparison must hold.
+        room: For some columns, (2, B) narrower bounds than their range, in the rows in which the order can meet them.
     """
 
     def __init__(self, order: Order, batch: Batch, drawn: bool) -> None:
@@ -91,9 +93,18 @@ class OrderSolver:
         self.edges = [(index(each.low), index(each.high), each.strict) for each in order.comparisons]
         self.applies = np.array([self.valid[a] & self.valid[b] for a, b, _ in self.edges])
         self.in_range, self.unbounded = zip(*map(self._domains, self.columns, order.steps), strict=True)
+        self.room = {c: unscaled(each.room, order.type) for c, each in enumerate(self.columns) if each.room is not None}
+        if self.room:
+            cramped = self.infeasible(in_range=True)
+            for c, ends in self.room.items():
+                ends[:, cramped] = [[self.in_range[c].low], [self.in_range[c].high]]
 
     def solve(self, gap_cells: Cells, rng: np.random.Generator) -> Numbers:
         """(n, B) values that satisfy the order. Known values stay as they are."""
+        gap_cells = gap_cells.copy()
+        for gap, cells, applies in zip(self.order.gaps, gap_cells, self.applies, strict=True):
+            if gap and (lacking := applies & ~_has_gap(gap, cells)).any():  # The model drew null between two values.
+                cells[lacking] = rng.choice(len(gap.counts), lacking.sum(), p=gap.counts / gap.counts.sum())
         while not self.assigned.all():
             turn = self._next_columns()
             for c in np.unique(turn[turn >= 0]):
@@ -156,13 +167,14 @@ class OrderSolver:
         edges = [(*edge, applies) for edge, applies in zip(self.edges, self.applies[:, rows], strict=True)]
         low, high = values.copy(), values.copy()
         unassigned = [(c, domains[c]) for c in np.flatnonzero(~assigned.all(1)).tolist()]
+        room = self.room if domains is self.in_range else {}
         for c, domain in unassigned:
-            floor = np.full_like(values[c], domain.low)
+            floor = room[c][0, rows] if c in room else np.full_like(values[c], domain.low)
             for a, _, strict, applies in (edge for edge in edges if edge[1] == c):
                 floor = np.where(applies, np.maximum(floor, just_above(low[a]) if strict else low[a]), floor)
             low[c] = np.where(assigned[c], values[c], domain.up(floor))
         for c, domain in reversed(unassigned):
-            ceiling = np.full_like(values[c], domain.high)
+            ceiling = room[c][1, rows] if c in room else np.full_like(values[c], domain.high)
             for _, b, strict, applies in (edge for edge in edges if edge[0] == c):
                 ceiling = np.where(applies, np.minimum(ceiling, just_below(high[b]) if strict else high[b]), ceiling)
             high[c] = np.where(assigned[c], values[c], domain.down(ceiling))
@@ -228,7 +240,9 @@ class OrderSolver:
         for i, other, sign, there in self._neighbours(c, rows):
             if (gap := self.order.gaps[i]) and (there := there & _has_gap(gap, gap_cells[i])).any():
                 gaps = sign * difference(self.values[other, rows], values)
-                agree &= ~there | (gap.cells_of(gaps, there) == gap_cells[i])
+                inside = there & (gap.cells_of(gaps, there) == gap_cells[i])
+                inside[inside] = gap.supports(gaps[inside])  # The outer cells have no end, and a cell may have holes.
+                agree &= ~there | inside
         return agree
 
     def _from_neighbour(self, c: int, rows: Rows, gap_cells: Cells, rng: np.random.Generator) -> tuple[Numbers, Mask]:

@@ -173,3 +173,11 @@ def test_names_with_signs_go_between_backticks():
 def test_a_rule_stores_no_withheld_extreme():
     codec = fit({"a": [0] * 99 + [-123_456_789], "b": [5] * 99 + [987_654_321]}, rules=["a < b"])
     assert not re.search(r"\d{8}", stored(codec))
+
+
+@pytest.mark.parametrize("gaps", [range(5), [7, 14, 28]], ids=str)
+def test_a_gap_takes_only_its_own_values_although_its_cells_span_others(gaps):
+    rng = np.random.default_rng(0)
+    start = rng.integers(0, 3000, 4000)
+    drawn = again({"start": start, "end": start + rng.choice(gaps, 4000)}, rules=["start <= end"])
+    assert np.isin(np.subtract(drawn["end"], drawn["start"]), gaps).mean() > 0.99

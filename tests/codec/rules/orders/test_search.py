@@ -75,6 +75,51 @@ def test_exceptions_keep_their_rate_without_a_gap(chain):
     assert np.mean(drawn["a"].to_numpy() > drawn["b"].to_numpy()) == pytest.approx(0.01, abs=0.002)
 
 
+@pytest.mark.parametrize(("count", "longest"), [(6, 9), (9, 9), (2, 3000)], ids=["6", "9", "2 without a gap"])
+def test_a_few_exceptions_keep_their_rate(count, longest):
+    rng = np.random.default_rng(0)
+    start, days = rng.integers(0, 3000, 600), rng.integers(1, longest, 600)
+    days[:count] = -10 - np.arange(count)
+    codec = fit(table := {"start": start, "end": start + days})
+    assert [each.exceptions for each in orders(codec).values()] == pytest.approx([count / 600])
+    drawn = again(table, copies=20)
+    gaps = np.subtract(drawn["end"], drawn["start"])
+    assert np.mean(gaps < 0) == pytest.approx(count / 600, rel=0.35)
+
+
+@pytest.mark.parametrize("source", ["start", "end"])
+@pytest.mark.parametrize("first", [False, True], ids=["derived", "implied"])
+@pytest.mark.parametrize("given", [{}, {"end": {"max": 2010}}], ids=["alone", "with a range"])
+def test_it_moves_no_column_away_from_what_a_condition_on_another_asks(source, first, given):
+    rng = np.random.default_rng(0)
+    start = rng.integers(0, 3000, N)
+    table = {"start": start, "end": start + rng.geometric(0.3, N) - 1}
+    late = {"late": (table[source] >= 2000) & (rng.random(N) < (0.6 if first else 1))}
+    codec = fit(late | table if first else table | late)
+    drawn = ignorant(codec, 2000, codec.condition({"late": True} | given, 2000)).to_pandas()
+    (rule,) = (rule for rule in codec.rules if "late" in rule.names)
+    threshold = int(rule.clauses[0].alternatives[0].values[0]) if first else 2000
+    assert (drawn.start <= drawn.end).all() and drawn[source].min() >= threshold > 1980
+    assert (drawn.end - drawn.start).median() <= 20
+
+
+def test_two_values_get_a_gap_although_the_model_drew_none():
+    rng = np.random.default_rng(0)
+    start = rng.integers(0, 3000, N)
+    codec = fit({"start": start, "end": pa.array(start + rng.integers(0, 5, N), mask=rng.random(N) < 0.3)})
+    drawn = ignorant(codec).to_pandas().dropna()
+    assert np.mean(drawn.end - drawn.start < 5) > 0.99
+
+
+def test_a_column_with_a_gap_keeps_its_tie_to_a_third():
+    rng = np.random.default_rng(0)
+    start, other = rng.integers(0, 3000, (2, N))
+    table = {"other": other, "start": (start := np.where(rng.random(N) < 0.3, other, start))}
+    drawn = again(table | {"end": start + rng.integers(0, 5, N)}).to_pandas()
+    assert np.mean(drawn.other == drawn.start) == pytest.approx(0.3, abs=0.03)
+    assert (drawn.end - drawn.start).between(0, 4).mean() > 0.99
+
+
 def test_a_tie_does_not_break_it():
     rng = np.random.default_rng(0)
     low, high = np.sort(rng.random((2, N)) * 1000, axis=0)
