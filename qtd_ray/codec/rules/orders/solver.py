@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
-from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.numbers.cells import just_above, just_below
 from qtd_ray.codec.numbers.digits import Step
 from qtd_ray.codec.numbers.mixture import Progressions
@@ -31,7 +30,13 @@ if TYPE_CHECKING:
     from qtd_ray.codec.rules.orders.rule import Order
 
 # Where a proposal comes from, and whether it must agree with the cells that it was not drawn from.
-_PROPOSALS = [("own", True), ("gap", True)] * 4 + [("gap", False)] * 3 + [("own", False)] * 3 + [("any", False)] * 8
+_PROPOSALS = (
+    [("own", True), ("gap", True)] * 4
+    + [("gap", False)] * 3
+    + [("any gap", False)] * 8
+    + [("own", False)] * 3
+    + [("any", False)] * 8
+)
 _REDRAWS = 8
 
 
@@ -101,10 +106,9 @@ class OrderSolver:
 
     def solve(self, gap_cells: Cells, rng: np.random.Generator) -> Numbers:
         """(n, B) values that satisfy the order. Known values stay as they are."""
-        gap_cells = gap_cells.copy()
-        for gap, cells, applies in zip(self.order.gaps, gap_cells, self.applies, strict=True):
-            if gap and (lacking := applies & ~_has_gap(gap, cells)).any():  # The model drew null between two values.
-                cells[lacking] = rng.choice(len(gap.counts), lacking.sum(), p=gap.counts / gap.counts.sum())
+        null = gap_cells >= [[gap.mixture.cells if gap else 1] for gap in self.order.gaps]
+        # The model may have drawn a null gap between two values.
+        gap_cells = np.where(null, self._any_gaps(gap_cells.shape[1], rng), gap_cells)
         while not self.assigned.all():
             turn = self._next_columns()
             for c in np.unique(turn[turn >= 0]):
@@ -210,8 +214,9 @@ class OrderSolver:
         low, high, left = low[c], high[c], np.arange(len(rows))
         for source, match_cells in _PROPOSALS:
             at = rows[left]
-            if source == "gap":
-                values, accepted = self._from_neighbour(c, at, gap_cells[:, at], rng)
+            if source in ("gap", "any gap"):
+                cells = gap_cells[:, at] if source == "gap" else self._any_gaps(len(at), rng)
+                values, accepted = self._from_neighbour(c, at, cells, rng)
                 values, accepted = self._representable(c, at, values, accepted, match_cells)
             else:
                 values, accepted = self._from_cells(c, at, source == "any", rng)
@@ -227,6 +232,11 @@ class OrderSolver:
             self.values[c, at] = np.clip(np.where(no_room[left], beyond, self.in_range[c].up(anywhere)), low, high)
         self.assigned[c, rows] = True
 
+    def _any_gaps(self, count: int, rng: np.random.Generator) -> Cells:
+        """(k, count) cells at their rates, but for null."""
+        rates = (gap.counts / gap.counts.sum() if gap else np.ones(1) for gap in self.order.gaps)
+        return np.array([rng.choice(len(each), count, p=each) for each in rates], np.int32)
+
     def _from_cells(self, c: int, rows: Rows, any_cell: bool, rng: np.random.Generator) -> tuple[Numbers, Mask]:
         side = self.columns[c]
         cells = side.cells[:, rows]
@@ -238,7 +248,7 @@ class OrderSolver:
     def _gaps_agree(self, c: int, rows: Rows, values: Numbers, gap_cells: Cells) -> Mask:
         agree = np.ones(len(rows), bool)
         for i, other, sign, there in self._neighbours(c, rows):
-            if (gap := self.order.gaps[i]) and (there := there & _has_gap(gap, gap_cells[i])).any():
+            if (gap := self.order.gaps[i]) and there.any():
                 gaps = sign * difference(self.values[other, rows], values)
                 inside = there & (gap.cells_of(gaps, there) == gap_cells[i])
                 inside[inside] = gap.supports(gaps[inside])  # The outer cells have no end, and a cell may have holes.
@@ -250,7 +260,6 @@ class OrderSolver:
         values, found = self.values[c, rows], np.zeros(len(rows), bool)
         for i, other, sign, there in self._neighbours(c, rows):
             if gap := self.order.gaps[i]:
-                there = there & _has_gap(gap, gap_cells[i])
                 proposed = self.values[other, rows] + sign * gap.draw(gap_cells[i : i + 1], rng)[0]
                 values, found = np.where(there, proposed, values), found | there
         return self.in_range[c].nearest(values), found
@@ -267,7 +276,3 @@ class OrderSolver:
         own = arrays.to_numbers(array)
         accepted &= (column.encode(array) == side.cells[:, rows]).all(0) if match_cells else column.supports(own)
         return convert(own, column.type, self.order.type), accepted & side.admits(own)
-
-
-def _has_gap(gap: Number, cells: Cells) -> Mask:
-    return cells < gap.mixture.cells

@@ -181,3 +181,11 @@ def test_a_gap_takes_only_its_own_values_although_its_cells_span_others(gaps):
     start = rng.integers(0, 3000, 4000)
     drawn = again({"start": start, "end": start + rng.choice(gaps, 4000)}, rules=["start <= end"])
     assert np.isin(np.subtract(drawn["end"], drawn["start"]), gaps).mean() > 0.99
+
+
+def test_a_gap_that_leads_to_no_value_of_its_column_gives_way_to_another_gap():
+    rng = np.random.default_rng(0)
+    start = np.datetime64("2021-01-01") + rng.integers(0, 900, 3000)
+    end = np.busday_offset(start, rng.integers(0, 4, 3000), roll="forward")
+    drawn = ignorant(fit({"start": start, "end": end}, rules=["start <= end"]))
+    assert np.mean(drawn["end"].to_numpy() - drawn["start"].to_numpy() > np.timedelta64(5)) < 0.005
