@@ -33,10 +33,13 @@ if TYPE_CHECKING:
 _PROPOSALS = (
     [("own", True), ("gap", True)] * 4
     + [("gap", False)] * 3
-    + [("any gap", False)] * 8
+    + [("near gap", False)] * 8
     + [("own", False)] * 3
     + [("any", False)] * 8
 )
+_NEAR = 3
+"""By how many cells a "near gap" may differ from the one that was drawn."""
+
 _REDRAWS = 8
 
 
@@ -98,6 +101,7 @@ class OrderSolver:
         self.edges = [(index(each.low), index(each.high), each.strict) for each in order.comparisons]
         self.applies = np.array([self.valid[a] & self.valid[b] for a, b, _ in self.edges])
         self.in_range, self.unbounded = zip(*map(self._domains, self.columns, order.steps), strict=True)
+        self._last_gaps = np.array([[gap.mixture.cells - 1 if gap else 0] for gap in order.gaps])
         self.room = {c: unscaled(each.room, order.type) for c, each in enumerate(self.columns) if each.room is not None}
         if self.room:
             cramped = self.infeasible(in_range=True)
@@ -106,8 +110,7 @@ class OrderSolver:
 
     def solve(self, gap_cells: Cells, rng: np.random.Generator) -> Numbers:
         """(n, B) values that satisfy the order. Known values stay as they are."""
-        null = gap_cells >= [[gap.mixture.cells if gap else 1] for gap in self.order.gaps]
-        # The model may have drawn a null gap between two values.
+        null = gap_cells > self._last_gaps  # The model may have drawn a null gap between two values.
         gap_cells = np.where(null, self._any_gaps(gap_cells.shape[1], rng), gap_cells)
         while not self.assigned.all():
             turn = self._next_columns()
@@ -214,8 +217,8 @@ class OrderSolver:
         low, high, left = low[c], high[c], np.arange(len(rows))
         for source, match_cells in _PROPOSALS:
             at = rows[left]
-            if source in ("gap", "any gap"):
-                cells = gap_cells[:, at] if source == "gap" else self._any_gaps(len(at), rng)
+            if source in ("gap", "near gap"):
+                cells = gap_cells[:, at] if source == "gap" else self._near_gaps(gap_cells[:, at], rng)
                 values, accepted = self._from_neighbour(c, at, cells, rng)
                 values, accepted = self._representable(c, at, values, accepted, match_cells)
             else:
@@ -236,6 +239,9 @@ class OrderSolver:
         """(k, count) cells at their rates, but for null."""
         rates = (gap.counts / gap.counts.sum() if gap else np.ones(1) for gap in self.order.gaps)
         return np.array([rng.choice(len(each), count, p=each) for each in rates], np.int32)
+
+    def _near_gaps(self, gap_cells: Cells, rng: np.random.Generator) -> Cells:
+        return np.clip(gap_cells + rng.integers(-_NEAR, _NEAR + 1, gap_cells.shape), 0, self._last_gaps)
 
     def _from_cells(self, c: int, rows: Rows, any_cell: bool, rng: np.random.Generator) -> tuple[Numbers, Mask]:
         side = self.columns[c]
