@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.numbers.cells import just_above, just_below
 from qtd_ray.codec.numbers.digits import Step
 from qtd_ray.codec.numbers.mixture import Progressions
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
 from qtd_ray.codec.rules.orders.comparison import convert, difference
-from qtd_ray.codec.rules.quantity import unscaled
+from qtd_ray.codec.rules.quantity import Floats, cell_ends, scaled, unscaled
 
 if TYPE_CHECKING:
     from qtd_ray.codec.rules.orders.rule import Order
@@ -39,6 +40,9 @@ _PROPOSALS = (
 )
 _NEAR = 3
 """By how many cells a "near gap" may differ from the one that was drawn."""
+
+_WIDER = 4
+"""A column leaves its cell only for a gap whose cell is at most this many times as wide."""
 
 _REDRAWS = 8
 
@@ -198,7 +202,7 @@ class OrderSolver:
         """For each row, the column to assign now, or −1.
 
         A column with a range or a set goes first, then one whose cell holds a single value, then one that is compared
-        with an assigned one. Among equals the coarsest goes first, since a finer one can take its value exactly.
+        with an assigned one. Among equals the coarsest goes first, since a may one can take its value exactly.
         """
         rows, priority = np.arange(self.values.shape[1]), np.full(self.values.shape, -1)
         for c in np.flatnonzero(~self.assigned.all(1)).tolist():
@@ -221,6 +225,7 @@ class OrderSolver:
                 cells = gap_cells[:, at] if source == "gap" else self._near_gaps(gap_cells[:, at], rng)
                 values, accepted = self._from_neighbour(c, at, cells, rng)
                 values, accepted = self._representable(c, at, values, accepted, match_cells)
+                accepted &= match_cells or self._may_follow_gap(c, at, cells)
             else:
                 values, accepted = self._from_cells(c, at, source == "any", rng)
                 accepted &= self._gaps_agree(c, at, values, gap_cells[:, at]) if match_cells else True
@@ -250,6 +255,15 @@ class OrderSolver:
             cells = np.array([rng.choice(each.size, len(rows), p=each.prior) for each in side.column.fields])
         array = side.draw(cells, rng)
         return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array)
+
+    def _may_follow_gap(self, c: int, rows: Rows, gap_cells: Cells) -> Mask:
+        """Where column c may leave its cell for a gap. A small value is not the difference of two large ones."""
+        side, may = self.columns[c], np.zeros(len(rows), bool)
+        own = _half_widths(side.ordered)[side.cells[0, rows]]
+        for i, _, _, there in self._neighbours(c, rows):
+            if gap := self.order.gaps[i]:
+                may |= there & (scaled(_half_widths(gap), self.order.type)[gap_cells[i]] / _WIDER <= own)
+        return may
 
     def _gaps_agree(self, c: int, rows: Rows, values: Numbers, gap_cells: Cells) -> Mask:
         agree = np.ones(len(rows), bool)
@@ -282,3 +296,8 @@ class OrderSolver:
         own = arrays.to_numbers(array)
         accepted &= (column.encode(array) == side.cells[:, rows]).all(0) if match_cells else column.supports(own)
         return convert(own, column.type, self.order.type), accepted & side.admits(own)
+
+
+def _half_widths(column: OrderedColumn) -> Floats:
+    low, high = cell_ends(column)
+    return high / 2 - low / 2

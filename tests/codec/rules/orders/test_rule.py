@@ -189,3 +189,10 @@ def test_a_gap_that_leads_to_no_value_of_its_column_gives_way_to_another_gap():
     end = np.busday_offset(start, rng.integers(0, 4, 3000), roll="forward")
     drawn = ignorant(fit({"start": start, "end": end}, rules=["start <= end"]))
     assert np.mean(drawn["end"].to_numpy() - drawn["start"].to_numpy() > np.timedelta64(5)) < 0.005
+
+
+def test_a_small_value_is_not_left_to_the_difference_of_two_large_ones():
+    rng = np.random.default_rng(0)
+    first, last = rng.lognormal(3, 0.4, 3000).round(3), rng.integers(100, 1500, 3000) * 1.0
+    drawn = again({"first": first, "last": last}, rules=["first <= last"])
+    assert distance(drawn["first"], first) < 0.02
