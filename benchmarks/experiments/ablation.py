@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.experiments import fits
 from benchmarks.experiments.harness import command_line, new_figure, publish
-from benchmarks.experiments.variants import BitModel, CellModel, CrossEntropyModel, Uncalibrated
+from benchmarks.experiments.variants import BitModel, CellModel, CrossEntropyModel, Uncalibrated, WithoutPrior
 from qtd_ray import CodecConfig, ModelConfig
 from qtd_ray.bits import BitLayout, Evidence
 from qtd_ray.models.base import Model, SampleConfig
@@ -24,7 +24,7 @@ from qtd_ray.models.qtd.model import QTD
 class Recipe:
     """The paper's, unless changed. ``model`` is given the layout and the default's sizes."""
 
-    codec: CodecConfig = CodecConfig(grid="uniform", gray=False, bits=8, ties=False)  # noqa: RUF009
+    codec: CodecConfig = CodecConfig(grid="uniform", gray=False, bits=8, ties=False, discover=False)  # noqa: RUF009
     model: Callable[[BitLayout, ModelConfig], Model] = BitModel
     sampler: str = "paper"
     calibration_rows: int = 0
@@ -33,13 +33,14 @@ class Recipe:
 CHANGES = {
     "the paper's recipe": {},
     "+ the tight bound": {"sampler": "exact"},
-    "+ cells that follow the data": {"codec": CodecConfig(gray=False)},
-    "+ Gray codes": {"codec": CodecConfig()},
+    "+ cells that follow the data": {"codec": CodecConfig(gray=False, discover=False)},
+    "+ Gray codes": {"codec": CodecConfig(discover=False)},
     "+ cell posteriors in and out": {"model": CellModel},
     "+ cross-entropy in the loss": {"model": CrossEntropyModel},
-    "+ a closing step, and conditions": {"model": partial(Uncalibrated, coarse_bits=16, stop=LAST_U)},
-    "+ leading bits only": {"model": partial(Uncalibrated, stop=LAST_U)},
-    "+ closing early": {"model": Uncalibrated},
+    "+ a closing step, and conditions": {"model": partial(WithoutPrior, coarse_bits=16, stop=LAST_U)},
+    "+ leading bits only": {"model": partial(WithoutPrior, stop=LAST_U)},
+    "+ closing early": {"model": WithoutPrior},
+    "+ the pairwise prior, and rules": {"model": Uncalibrated, "codec": CodecConfig()},
     "+ calibration: the default": {"calibration_rows": 32_768},
     "the closing step alone: fast": {"sampler": "fast"},
 }

@@ -116,3 +116,9 @@ class Uncalibrated(QTD):
     def __init__(self, layout: BitLayout, config: ModelConfig, **changes: float) -> None:
         config = replace(config, **changes)
         super().__init__(layout, config.width, config.depth, config.coarse_bits, config.stop, choose_sampler)
+
+
+class WithoutPrior(Uncalibrated):
+    """The same, with the pairwise model left at zero."""
+
+    fit_prior = Model.fit_prior

@@ -21,7 +21,7 @@ from qtd_ray.training import Corpus, train
 STORED = Path(__file__).parent
 
 
-@pytest.fixture(scope="module", params=["v1", "v2"])
+@pytest.fixture(scope="module", params=["v1", "v2", "v3"])
 def folder(request):
     return STORED / request.param
 
