@@ -37,13 +37,14 @@ TUNED_ON = {
     " or (sex == 0 and pregnancies.notna())",
     "modeldata/ames": "Year_Remod_Add < Year_Built or (Garage_Type == 'No_Garage' and Garage_Area > 0)"
     " or abs(Gr_Liv_Area - First_Flr_SF - Second_Flr_SF) > 100",
+    "ISLR/Hitters": "Hits > AtBat or CHits < Hits or CAtBat < AtBat or HmRun > Hits",
 }
 """For each table, which rows are impossible. No synthesizer is told."""
 
 CHECKS = {
     "wooldridge/wage1": "abs(expersq - exper**2) > 0.5 or abs(log(wage) - lwage) > 0.01 or northcen + south + west > 1",
-    "ISLR/Hitters": "Hits > AtBat or CHits < Hits or CAtBat < AtBat or HmRun > Hits",
-    "AER/CPS1985": "abs(age - education - experience - 6) > 0.5",
+    "ISLR/College": "Accept > Apps or Enroll > Accept or Top10perc > Top25perc",
+    "AER/Affairs": "yearsmarried > age",
     "openintro/ncbirths": "(weight <= 5.5) != (lowbirthweight == 'low') or (mage >= 35) != (mature == 'mature mom')",
     "wooldridge/hprice2": "abs(log(price) - lprice) > 0.01 or abs(log(nox) - lnox) > 0.01",
     "AER/CreditCard": "card == 'no' and expenditure > 0",

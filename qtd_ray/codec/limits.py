@@ -24,11 +24,11 @@ def default_bits(rows: int, columns: int) -> int:
     """The bits of a numeric field: finer cells need more rows to learn, and a row's cells cost time to sample.
 
     >>> [default_bits(rows, 15) for rows in (100, 1_000, 30_000, 3_000_000)]
-    [4, 5, 6, 7]
+    [5, 5, 6, 7]
     >>> [default_bits(30_000, columns) for columns in (8, 15, 100, 1000)]
     [7, 6, 5, 4]
     """
-    bits = 4 + (rows >= 500) + (rows >= 5_000) + (rows >= (12_000 if columns <= 12 else 500_000))
+    bits = 5 + (rows >= 5_000) + (rows >= (12_000 if columns <= 12 else 500_000))
     return max(3, bits - (columns > (64 if bits > 5 else 128)) - (columns > 256))
 
 

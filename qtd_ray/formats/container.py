@@ -68,4 +68,4 @@ def _as_tensor(content: bytes) -> Tensor:
 
 
 def _as_bytes(tensor: Tensor) -> bytes:
-    return tensor.flatten().view(torch.uint8).numpy().tobytes()
+    return tensor.clone(memory_format=torch.contiguous_format).flatten().view(torch.uint8).numpy().tobytes()

@@ -143,6 +143,12 @@ def test_every_weight_and_setting_has_a_stored_name(model):
     assert len(weights.settings_record(unusual)) == len(fields(unusual))
 
 
+def test_a_weight_is_stored_whatever_its_strides():
+    tensors = {"one": torch.ones(()).expand(1, 1), "none": torch.ones(0, 1), "turned": torch.arange(6.0).view(2, 3).T}
+    stored = container.Container.parse(container.pack({}, {}, tensors)).verified("the test")["tensors"]
+    torch.testing.assert_close(stored, tensors, check_stride=False)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"none\.qtd"):
         qtd_ray.load(tmp_path / "none.qtd")

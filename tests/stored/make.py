@@ -41,6 +41,26 @@ def table(rows=ROWS, seed=0):
     )
 
 
+def ruled_table(rows=ROWS, seed=0):
+    """Generated rows in which a rule of each kind is found, some with exceptions."""
+    rng = np.random.RandomState(seed)
+    city, side, tenure = rng.randint(0, 4, rows), rng.randint(0, 3, rows), rng.randint(1, 40, rows)
+    price, quantity = rng.lognormal(3, 0.3, rows).round(2), rng.randint(1, 9, rows)
+    return pa.table(
+        {
+            "city": np.array(["Fresno", "Oakland", "Reno", "Elko"])[city],
+            "state": np.array(["CA", "NV"])[city // 2],
+            "tax": np.where((city == 2) & (rng.random_sample(rows) < 0.98), 0, rng.randint(0, 4, rows)),
+            **{name: (side == k).astype(np.int64) for k, name in enumerate(["left", "middle", "right"])},
+            "tenure": tenure,
+            "in_role": (tenure * rng.random_sample(rows)).round().astype(np.int64),
+            "price": price,
+            "quantity": quantity,
+            "total": (price * quantity).round(2),
+        }
+    )
+
+
 def main(folder):
     (folder / "shards").mkdir(parents=True)
     states = []
@@ -57,7 +77,12 @@ def main(folder):
     files = write_shards([table()], model.codec, place := str(folder / "shards"), "codes")
     (folder / "shards" / MANIFEST).write_text(json.dumps(Shards(place, model.codec, tuple(files)).manifest()))
     nats = model.nll_bound(table(seed=1), seed=0).mean()
-    (folder / "expected.json").write_text(json.dumps({"nll_bound": round(nats, 2)}) + "\n")
+    ruled = qtd_ray.Synthesizer.fit(
+        ruled_table(), codec=qtd_ray.CodecConfig(bits=4), model=model.config, training=TRAINING, device="cpu"
+    )
+    ruled.save(folder / "ruled.qtd")
+    expected = {"nll_bound": round(nats, 2), "ruled": round(ruled.nll_bound(ruled_table(seed=1), seed=0).mean(), 2)}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":

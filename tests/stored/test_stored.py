@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from roundtrips import distance
-from stored.make import TRAINING, table
+from stored.make import TRAINING, ruled_table, table
 
 import qtd_ray
 from qtd_ray.formats import checkpoint, codec
@@ -64,6 +64,17 @@ def test_todays_formats_have_a_folder_and_write_what_it_holds():
     written = Container.parse(qtd_ray.load(folder / "model.qtd", "cpu").to_bytes()).verified("written")
     assert written.pop("tensors").keys() == stored.pop("tensors").keys() and written == stored
     assert Shards.open(str(folder / "shards")).manifest() == json.loads((folder / "shards" / MANIFEST).read_text())
+
+
+def test_found_rules_still_hold_and_keep_their_exceptions(device):
+    model = qtd_ray.load(STORED / "v3" / "ruled.qtd", device)
+    expected = json.loads((STORED / "v3" / "expected.json").read_text())["ruled"]
+    assert model.nll_bound(ruled_table(seed=1), seed=0).mean() == pytest.approx(expected, abs=0.05)
+    rows, real = model.sample(20_000, seed=0).to_pandas(), ruled_table().to_pandas()
+    assert set(rows["city"] + rows["state"]) == set(real["city"] + real["state"])
+    assert rows.eval("left + middle + right == 1 and in_role <= tenure and abs(total - price * quantity) < 0.006").all()
+    drawn, wanted = (each.eval("city == 'Reno' and tax > 0").mean() for each in (rows, real))
+    assert drawn == pytest.approx(wanted, rel=0.4)
 
 
 def test_a_gaussian_model_of_version_1_still_gives_its_law(device):

@@ -117,7 +117,9 @@ class PreparedGaussian:
         evidence.check_context(self.layout)
         solve, grid, steps = _SAMPLERS[config.sampler]
         angles = grid(config.steps or steps)
-        cells, tries = reject(lambda given: self._fill(given, solve, angles, generator), evidence, generator)
+        cells, tries = reject(
+            lambda given: self._fill(given, solve, angles, generator), self.layout, evidence, generator
+        )
         return Draw(torch.from_numpy(cells).to(generator.device), tries * (len(angles) - 1))
 
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:

@@ -1,7 +1,8 @@
 """Sets and ranges by rejection, for a model that can itself be given only single values.
 
 A drawn row is kept with probability in proportion to its cells' weights. That is the model's conditional law
-exactly, at a cost that grows as the condition gets rarer; so the work is bounded, and a rare one is refused.
+exactly, at a cost that grows as the condition gets rarer; so the work is bounded. A row that is left then takes cells
+from the weights and the fields' own frequencies, which is exact only if no two of its conditions are related.
 """
 
 from collections.abc import Callable
@@ -9,12 +10,15 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from qtd_ray.bits import FREE, Cells, Evidence
+from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
+from qtd_ray.models.randomness import categorical
 
 _ROUNDS, _FEWEST_TRIES = 50, 256
 
 
-def reject(draw: Callable[[Cells], Cells], evidence: Evidence, generator: torch.Generator) -> tuple[Cells, float]:
+def reject(
+    draw: Callable[[Cells], Cells], layout: BitLayout, evidence: Evidence, generator: torch.Generator
+) -> tuple[Cells, float]:
     """(B, F) cells that follow all of ``evidence``, and the mean tries per row.
 
     Args:
@@ -35,4 +39,9 @@ def reject(draw: Callable[[Cells], Cells], evidence: Evidence, generator: torch.
         cells[done], pending, tried = drawn[kept][first], np.setdiff1d(pending, done), tried + len(rows)
         if not len(pending):
             return cells, tried / len(evidence)
-    raise ValueError("the condition is too rare for the Gaussian baseline; fit a model with the method 'qtd'")
+    for j, weights in evidence.weights.items():
+        rows = pending[(cells[pending, j] == FREE) & (weights[pending] != weights[pending, :1]).any(1)]
+        chances = torch.tensor(weights[rows] * layout.fields[j].prior, device=generator.device)
+        cells[rows, j] = categorical(chances.T, generator)[0].cpu().numpy()
+    cells[pending] = draw(cells[pending])
+    return cells, (tried + len(pending)) / len(evidence)

@@ -97,10 +97,13 @@ def test_a_range_conditions_the_other_fields(trained):
     assert normalised(LAW.table * weights[:, None]).distance(cells) < 0.1
 
 
+def test_a_set_too_rare_for_rejection_is_met_by_its_frequencies():
+    rare = build(BitLayout((Field(np.array([1 - 4e-9, 1e-9, 3e-9])),)), CONFIG)
+    cells = sample(rare, Evidence(np.full((400, 1), FREE, np.int32), {0: np.float32([[0, 1, 1]] * 400)}), "fast")
+    assert np.bincount(cells[:, 0]) / 400 == pytest.approx([0, 0.25, 0.75], abs=0.07)
+
+
 def test_what_the_baseline_cannot_do_is_refused(trained):
-    rare = build(BitLayout((Field(np.array([1 - 1e-9, 1e-9])),)), CONFIG)
-    with pytest.raises(ValueError, match="too rare"):
-        sample(rare, Evidence(np.int32([[FREE]]), {0: np.float32([[0, 1]])}), "fast")
     with pytest.raises(ValueError, match="needs a model fitted with the method 'qtd'"):
         sample(trained, Evidence.none(LAYOUT, 1), "paper")
 
