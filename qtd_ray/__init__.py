@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.training import Progress, TrainConfig
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CodecConfig",
     "ModelConfig",

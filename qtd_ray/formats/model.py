@@ -29,7 +29,7 @@ def _upgrade_v1(old: Record) -> Record:
 
 
 def _upgrade_v2(old: Record) -> Record:
-    """Version 2 had no pairwise model. One that was never fitted adds nothing."""
+    """Version 2 had no pairwise model and no slopes. They are left unfitted, and so add nothing."""
     return old | {"unfitted": ["autoregressive/pairwise/", "autoregressive/slopes", "closing_slopes"]}
 
 

@@ -76,6 +76,9 @@ class Model(nn.Module, ABC):
     decay_share = 1.0
     """How much of the usual weight decay suits it."""
 
+    step_share = 1.0
+    """And how many of the usual steps."""
+
     def __init__(self, layout: BitLayout) -> None:
         super().__init__()
         self.layout = layout

@@ -40,7 +40,7 @@ class Recipe:
         batch_size = config.batch_size or 1 << int(np.log2(np.clip(rows / 64, 512, most) if rows >= 2000 else 256))
         topped_up = max(rows, SMALL_TABLE) if model.has_prior else rows
         steps = default_steps(rows, len(model.layout.fields), rows / topped_up)
-        steps *= _BUDGET_STRETCH if config.time_budget else 1
+        steps = round(steps * model.step_share * (_BUDGET_STRETCH if config.time_budget else 1))
         rate = config.learning_rate or model.learning_rate
         remembered = max(_PASSES_REMEMBERED * topped_up / batch_size / model.decay_share, _FEWEST_STEPS_REMEMBERED)
         return cls(batch_size, config.max_steps or steps, rate, 1 / (rate * remembered), rows / topped_up)

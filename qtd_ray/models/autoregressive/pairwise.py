@@ -133,9 +133,8 @@ class Pairwise(nn.Module):
 
     def sample(self, observed: Tensor, generator: torch.Generator) -> Tensor:
         """(F, B) cells from this model alone. A cell that is ``observed`` bears only on the fields after it."""
-        return sample_fields(
-            self.conditionals(observed.shape[1], self.cube.log_prior, self.weights), observed, generator
-        )
+        conditionals = self.conditionals(observed.shape[1], self.cube.log_prior, self.weights)
+        return sample_fields(conditionals, observed, generator)
 
 
 @dataclass

@@ -45,7 +45,7 @@ class Gaussian(Model):
 
     is_context: Tensor
 
-    decay_share = 0.1
+    decay_share, step_share = 0.1, 1.5
     """Under QTD's full weight decay it underfits a small table."""
 
     def __init__(self, layout: BitLayout, width: int, depth: int) -> None:

@@ -148,17 +148,13 @@ class PreparedQTD:
         fine = DeviceEvidence.of(self.coarsening.fine, evidence)
         coarse = self.coarsening.evidence(fine) if evidence.is_empty else self.coarse_evidence(fine)
         bits = sampler(self.denoiser, coarse, generator)
-        llr, cube = bits.llr, self.coarsening.fine
-        if not evidence.is_empty:  # The model's own law has noisy bits of every field, given or not.
-            u = llr.abs().amax(0)
-            llr = torch.where(coarse.free > 0, llr, u * noised(coarse.known.sign(), u, generator))
-        told = self.coarsening.with_leading_bits(fine, llr)
-        untold = (
-            told
-            if evidence.is_empty
-            else self.coarsening.with_leading_bits(DeviceEvidence.of_context(cube, fine.cells), llr)
-        )
-        cells = sample_given(self.closing.reading, cube, told, untold, len(fine), generator)
+        if evidence.is_empty:
+            told = untold = self.coarsening.with_leading_bits(fine, bits.llr)
+        else:  # The model's own law has noisy bits of every field, given or not.
+            u, context = bits.llr.abs().amax(0), DeviceEvidence.of_context(self.coarsening.fine, fine.cells)
+            llr = torch.where(coarse.free > 0, bits.llr, u * noised(coarse.known.sign(), u, generator))
+            told, untold = (self.coarsening.with_leading_bits(each, llr) for each in (fine, context))
+        cells = sample_given(self.closing.reading, self.coarsening.fine, told, untold, len(fine), generator)
         return Draw(cells.T, bits.calls, bits.truncated)
 
     @torch.inference_mode()
