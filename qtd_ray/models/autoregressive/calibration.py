@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from qtd_ray.models.autoregressive.pairwise import Pairwise
+from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
 from qtd_ray.models.autoregressive.sampler import Conditionals
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.evidence import DeviceEvidence
@@ -22,8 +22,6 @@ from qtd_ray.models.randomness import categorical
 
 _BLOCK_ROWS, _MOST_BLOCKS, _MOST_CELLS = 2048, 16, 1 << 26
 _ITERATIONS = 4
-_ROWS_PER_SLOPE = 10
-"""A table with fewer rows than this for each field has slopes that are mostly noise, and keeps the fitted ones."""
 _COVARIANCE_RIDGE, _VARIANCE_RIDGE = 0.001, 0.005
 """They keep a tilt small where fields are collinear, or where one follows from others and cannot move."""
 
@@ -61,7 +59,7 @@ class Tilt(nn.Module):
         lent = real[:, torch.randint(len(cells), (blocks * _BLOCK_ROWS,), generator=generator, device=cells.device)]
         drawing = [start(DeviceEvidence.of_context(cube, each)) for each in lent.split(_BLOCK_ROWS, 1)]
         frequencies, regression = cube.frequencies(real), _Regression.of(pairwise.basis[:, 0][cube.first_cell + real])
-        innovations, has_slopes = self.slopes.new_zeros(lent.shape), len(cells) >= _ROWS_PER_SLOPE * len(real)
+        innovations, has_slopes = self.slopes.new_zeros(lent.shape), keeps_slopes(real)
         for j, span in enumerate(cube.cell_spans):
             score, drawn, earlier = pairwise.basis[span, :1], lent[j], slice(j if has_slopes else 0)
             predicted = regression.means[j] + regression.factor[j, :j] @ innovations[:j]

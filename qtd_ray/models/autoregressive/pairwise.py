@@ -27,6 +27,15 @@ _MOST_PER_FIELD, _USUAL_PER_FIELD, _FEWEST_ALLOWED, _MOST_ALLOWED = 64, 10, 512,
 left to the networks. These numbers and the next set the shapes in a model file, so they change only with its format."""
 
 _PRODUCTS_PER_FIELD, _MOST_PRODUCTS = 4, 64
+_ROWS_PER_FIELD = 10
+
+
+def keeps_slopes(cells: Tensor) -> bool:
+    """Whether (F, B) cells are so many rows that even their weak regression slopes should be kept as they are.
+
+    With fewer, those slopes are mostly noise, and all of them together would bring drawn rows close to the real ones.
+    """
+    return cells.shape[1] >= _ROWS_PER_FIELD * len(cells)
 
 
 def features(field: Field, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from qtd_ray.models.autoregressive.interactions import choose_products
-from qtd_ray.models.autoregressive.pairwise import Pairwise
+from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
 
 _BATCH_ROWS, _LEARNING_RATE, _WARM_UP_STEPS = 1024, 0.1, 10
 _HESSIAN_STEPS = 10
@@ -26,8 +26,8 @@ _PRODUCTS_FROM = 0.4
 """The products are chosen after this share of the steps, when the pairs have explained what they can."""
 
 _LINEAR_SPREAD = 0.3
-"""The least σ between the first features of two fields, in standard deviations. These weights are what a regression
-estimates, so even a weak one is kept as the rows have it; and one number for a pair is too little to memorise them."""
+"""The least σ between the first features of two fields, if the table `keeps_slopes`. Those weights are what a
+regression estimates, and this is wide enough to leave a weak one as the rows have it."""
 
 
 class _Unknowns(nn.Module):
@@ -41,12 +41,12 @@ class _Unknowns(nn.Module):
         has_product: (F, P) which products bear on each field.
     """
 
-    def __init__(self, model: Pairwise) -> None:
+    def __init__(self, model: Pairwise, linear_spread: float) -> None:
         super().__init__()
         self.field, self.sizes, first = model.field, model.sizes, model.rank == 0
         fields, features, products = len(model.spans), len(model.field), model.factors.shape[1]
         self.earlier = (self.field[:, None] > self.field).float()
-        self.least_variance = (_LINEAR_SPREAD * (first[:, None] & first)).square() + 1e-12
+        self.least_variance = (linear_spread * (first[:, None] & first)).square() + 1e-12
         self.has_product = model.bias.new_zeros(fields, products, dtype=torch.bool)
         self.unit = nn.Parameter(torch.zeros_like(model.weights))
         self.pair_scales = nn.Parameter(torch.full((fields, fields), 0.1))
@@ -83,7 +83,8 @@ class _Unknowns(nn.Module):
 @torch.enable_grad()
 def fit_pairwise(model: Pairwise, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
     """Fit ``model`` in place to (F, B) ``cells``, by one step for each share of the work that ``progress`` gives."""
-    cube, rows, unknowns, searched = model.cube, cells.shape[1], _Unknowns(model).to(cells.device), False
+    cube, rows, searched = model.cube, cells.shape[1], False
+    unknowns = _Unknowns(model, _LINEAR_SPREAD * keeps_slopes(cells)).to(cells.device)
     optimizer = torch.optim.Adam(unknowns.parameters(), betas=(0.9, 0.99), fused=True)
     for step, fraction in enumerate(progress):
         if searching := fraction >= _PRODUCTS_FROM and not searched:
