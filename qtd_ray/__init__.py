@@ -70,6 +70,7 @@ def fit(
     time_budget: float | None = None,
     max_steps: int | None = None,
     columns: Mapping[str, str] | None = None,
+    subject: str | bool = True,
     rules: Sequence[str] = (),
     discover: bool = True,
     ignore: Sequence[str] = (),
@@ -86,6 +87,7 @@ def fit(
         time_budget: Seconds to train for at most. By default training stops by itself.
         max_steps: Steps to train for at most.
         columns: The kind of each column that should not be guessed, such as ``{"zip": "category"}``.
+        subject: The column that says whose a row is. By default it is looked for; with False, rows are counted.
         rules: What must hold in every row, such as ``"start <= end"``.
         discover: Whether to look for other rules that the table obeys. ``model.codec.describe_rules()`` lists them.
         ignore: The rules not to adopt if they are found, as that lists them; or columns to find none about.
@@ -102,7 +104,7 @@ def fit(
     return Synthesizer.fit(
         data,
         read=read,
-        codec=CodecConfig(columns=columns or {}, rules=rules, discover=discover, ignore=ignore),
+        codec=CodecConfig(columns=columns or {}, rules=rules, discover=discover, ignore=ignore, subject=subject),
         model=ModelConfig(method),
         training=TrainConfig(seed, time_budget, max_steps),
         device=device,

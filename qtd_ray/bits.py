@@ -18,6 +18,9 @@ Cells = NDArray[np.int32]
 FREE = -1
 """In place of a cell: the field is not observed."""
 
+SUBJECT_HASH = np.dtype("<u4")
+"""What follows a row's packed code in training, if the table has subjects."""
+
 
 @dataclass(frozen=True, eq=False)
 class Field:

@@ -41,6 +41,7 @@ class Request:
 
     def __post_init__(self) -> None:
         _check_count("rows", self.rows, 0)
+        _check_count("first_row", self.first_row, 0)
         _check_count("seed", self.seed or 0, 0)
         if self.table is not None and len(self.table) != self.rows:
             raise ValueError(f"{len(self.table)} partial rows give as many new ones, not {self.rows}; leave rows out")

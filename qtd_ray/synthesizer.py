@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,17 +73,24 @@ class Synthesizer:
         on_codec: Callable[[TableCodec], object] | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Synthesizer:
-        """Learn a table in this process. `qtd_ray.fit` is the short form."""
+        """Learn a table in this process. `qtd_ray.fit` is the short form.
+
+        Args:
+            on_codec: Gets the codec before training starts. Without it, the notices go to the logger "qtd_ray".
+        """
         codec, config, training = codec or CodecConfig(), model or ModelConfig(), training or TrainConfig()
         device = choose_device(device)
         source = open_source(data, read or ReadOptions())
         table_codec = TableCodec.fit(source.schema, source, codec)
         if on_codec:
             on_codec(table_codec)
+        else:
+            for notice in *source.notices, *table_codec.notices:
+                logging.getLogger("qtd_ray").warning(notice)
         layout = table_codec.layout
-        shards = [layout.pack(table_codec.encode(part)) for part in source]
-        corpus = Corpus(layout, shards, [len(shard) for shard in shards])
-        config = config.sized(layout, corpus.rows, training.time_budget, device)
+        shards = [table_codec.pack(part) for part in source]
+        corpus = Corpus(layout, shards, [len(shard) for shard in shards], bool(table_codec.subject))
+        config = config.sized(layout, corpus.effective_rows, training.time_budget, device)
         network = build(layout, config, training.seed).to(device)
         for progress in train(network, corpus, training):
             if on_progress:
@@ -122,6 +130,7 @@ class Synthesizer:
         *,
         given: Any = None,
         seed: int | None = None,
+        first_row: int = 0,
         sampler: str = "exact",
         steps: int | None = None,
         tolerance: float = SampleConfig.tolerance,
@@ -133,13 +142,14 @@ class Synthesizer:
             given: Conditions by column: a value, a list of values, ``{"min": ..., "max": ...}`` or None for null.
                 Or a table of partial rows, in any form that `fit` takes, whose empty cells are left to the model.
             seed: The same seed gives the same rows on the same hardware.
+            first_row: How many rows were drawn before these, so that their keys go on from there.
             sampler: "exact" or "fast"; see `SampleConfig` for the others, and for ``steps`` and ``tolerance``.
         """
         if given is not None and not isinstance(given, Mapping):
             given = read_table(given, like=self.codec.schema)
         if rows is None:
             rows = len(given) if isinstance(given, pa.Table) else self.codec.rows
-        return self._whole(Request(rows, given, seed, SampleConfig(sampler, steps, tolerance)))
+        return self._whole(Request(rows, given, seed, SampleConfig(sampler, steps, tolerance), first_row))
 
     def impute(
         self,

@@ -94,13 +94,20 @@ class CodecFlags(Flags):
         Option(metavar="RULE|NAME", help="Drop a found rule, as inspect lists it, or all about a column. Repeatable."),
     ] = None
     min_count: Annotated[
-        int | None, Option(metavar="N", help="Withhold text that is in fewer rows than this. By default 5.")
+        int | None, Option(metavar="N", help="Withhold what fewer rows, or subjects, than this have. By default 5.")
     ] = None
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="The column that says whose a row is. By default it is looked for.")
+    ] = None
+    no_subject: Annotated[bool | None, Option("--no-subject", help="Count every row as a subject of its own.")] = None
 
     def build(self) -> CodecConfig:
         from qtd_ray.codec.config import CodecConfig
 
-        return self._build(CodecConfig, columns=_pairs(self.columns, "--column zip=category"))
+        if self.no_subject and self.subject:
+            raise ValueError("pass --subject or --no-subject, not both")
+        subject, columns = False if self.no_subject else self.subject, _pairs(self.columns, "--column zip=category")
+        return self._build(CodecConfig, columns=columns, subject=subject, no_subject=None)
 
 
 @dataclass(frozen=True, kw_only=True)

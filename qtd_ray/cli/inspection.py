@@ -29,19 +29,22 @@ def inspect(
     codec: CodecFlags,
     read: ReadFlags,
 ) -> None:
-    """Show each column's kind, cells and bits, what is withheld, and the rules."""
+    """Show each column's kind, cells and bits, what is kept and withheld, and the rules."""
     from qtd_ray.codec.rules.base import FOUND_NOTICE
+    from qtd_ray.codec.stats import TableStats
     from qtd_ray.codec.table import TableCodec
 
     config = codec.build()
     source = read.open(data)
     with progress("Counting") as bar:
-        table_codec = TableCodec.fit(source.schema, bar.counting(source), config)
+        table_codec = TableCodec.from_passes(
+            lambda config: TableStats.gather(source.schema, bar.counting(source), config), config
+        )
     if as_json:
         derived = _derived(table_codec)
         columns = [dataclasses.asdict(each) | {"derived": each.name in derived} for each in table_codec.describe()]
         rules = [dataclasses.asdict(each) for each in table_codec.describe_rules()]
-        size = {"rows": table_codec.rows, "bits": table_codec.layout.bits}
+        size = {"rows": table_codec.rows, "bits": table_codec.layout.bits, "subject": table_codec.subject}
         print(json.dumps(size | {"columns": columns, "rules": rules}, indent=2))
     else:
         _print_table(table_codec)
@@ -77,7 +80,15 @@ def _print_table(codec: TableCodec) -> None:
 
     numbers = (Column(name, justify="right") for name in ("cells", "bits"))
     table = Table(
-        Column("column", overflow="fold"), "type", "kind", *numbers, "values", "rows withheld", box=None, pad_edge=False
+        Column("column", overflow="fold"),
+        "type",
+        "kind",
+        *numbers,
+        "values",
+        "kept",
+        "rows withheld",
+        box=None,
+        pad_edge=False,
     )
     derived = _derived(codec)
     for column in codec.describe():
@@ -87,8 +98,8 @@ def _print_table(codec: TableCodec) -> None:
             values = "" if column.min is None else f"{column.min} .. {column.max}"
         values = values if len(values) <= 44 else f"{values[:41]}..."
         values = ", ".join(filter(None, [values, "null" * column.nullable]))
-        kind = "derived" if column.name in derived else column.kind
-        cells = column.name, column.type, kind, column.cells, column.bits, values, column.withheld or ""
+        kind = "subject" if column.name == codec.subject else "derived" if column.name in derived else column.kind
+        cells = column.name, column.type, kind, column.cells, column.bits, values, column.kept, column.withheld or ""
         table.add_row(*(_encodable(printable(str(cell))) for cell in cells))
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
     console.print(table)

@@ -1,11 +1,11 @@
-"""A table into shards, in two streaming passes on Ray Data: one for the statistics, one for the codes."""
+"""A table into shards, in streaming passes on Ray Data: for the statistics, again if by subject, and for the codes."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -52,8 +52,8 @@ def quantize(
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")
     if isinstance(data, str | os.PathLike):
         require_readable(data := input_at(data))
-    passes = _Passes(_open(data, read, watcher), codec or CodecConfig())
-    table_codec = TableCodec.from_stats(_statistics(passes, watcher), passes.config)
+    passes = _Passes(_open(data, read, watcher))
+    table_codec = TableCodec.from_passes(partial(_statistics, passes, watcher), codec or CodecConfig())
     for notice in (*passes.source.notices, *table_codec.notices):
         watcher.notice(notice)
 
@@ -81,10 +81,11 @@ def _open(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
         return open_source(data, read, on_rows=count)
 
 
-def _statistics(passes: _Passes, watcher: Watcher) -> TableStats:
-    stats = passes.no_stats()  # Made first, so that a setting for a misspelt column is refused before any work.
+def _statistics(passes: _Passes, watcher: Watcher, config: CodecConfig) -> TableStats:
+    # Made first, so that a setting for a misspelt column is refused before any work.
+    stats = TableStats.gather(passes.source.schema, [], config)
     with watcher.stage("Measuring", len(passes.tasks)) as advance:
-        for done, part in enumerate(on_tasks(passes.measure, passes.tasks), 1):
+        for done, part in enumerate(on_tasks(partial(passes.measure, config), passes.tasks), 1):
             stats = stats.merge(part)
             advance(done, f"{stats.rows:,} rows")
     return stats
@@ -95,18 +96,13 @@ class _Passes:
     """What one task does in each pass. A task reads some consecutive fragments of the source, a batch at a time."""
 
     source: Source
-    config: CodecConfig
 
     @property
     def tasks(self) -> range:
         return range(max(1, min(len(self.source.fragments), _MOST_TASKS)))
 
-    def no_stats(self) -> TableStats:
-        return TableStats.of(self.source.schema.empty_table(), self.config)
-
-    def measure(self, task: int) -> TableStats:
-        parts = (TableStats.of(table, self.config) for table in self._tables(task))
-        return reduce(TableStats.merge, parts, self.no_stats())
+    def measure(self, config: CodecConfig, task: int) -> TableStats:
+        return TableStats.gather(self.source.schema, self._tables(task), config)
 
     def encode(self, codec: TableCodec, folder: str, job: str, task: int) -> list[Shard]:
         return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}")

@@ -19,7 +19,7 @@ class CodecConfig:
         rules: What must hold in every row: ``"start <= end"``, ``"total = price * quantity"``,
             ``"if status = retired then salary is null"``, or ``"seen(city, state)"`` for only those combinations
             that the data has. Put a name with such signs in it between backticks.
-        min_count: Text in fewer rows than this is withheld, as are numbers with fewer rows at or beyond them.
+        min_count: Text of fewer subjects than this is withheld, as are numbers with fewer at or beyond them.
         bits: Bits per numeric field. By default they follow from the size of the table.
         grid: ``"quantile"`` cells follow the data. ``"uniform"`` cells are the paper's: equally wide, and flat inside.
         half_width: The paper's L: the uniform grid covers [−L, L]. By default it covers the column's range.
@@ -27,6 +27,8 @@ class CodecConfig:
         ties: Whether to look for columns that often repeat another column's value exactly.
         discover: Whether to look for rules that the table obeys.
         ignore: The rules not to adopt if they are found, as `inspect` lists them; or columns to find none about.
+        subject: The column that says whose each row is, where a person has several. With True it is looked for, and
+            with False every row counts as a subject of its own.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +41,7 @@ class CodecConfig:
     ties: bool = True
     discover: bool = True
     ignore: Sequence[str] = ()
+    subject: str | bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -50,6 +53,10 @@ class CodecConfig:
                 raise ValueError(f"{name} must be a list of texts, not {texts!r}")
         for name, kind in self.columns.items():
             kind_named(kind, name)
+        if not isinstance(self.subject, str | bool):
+            raise ValueError(f"subject must be a column's name, True or False, not {self.subject!r}")
+        if self.columns.get(self.named_subject or "", "key") not in ("key", "text"):
+            raise ValueError(f"column {self.subject!r} is the subject, so its kind must be key")
         if not isinstance(self.min_count, int) or self.min_count < 1:
             raise ValueError(f"min_count must be a whole number of at least 1, not {self.min_count!r}")
         if self.bits is not None and not (isinstance(self.bits, int) and 1 <= self.bits <= 14):
@@ -60,6 +67,16 @@ class CodecConfig:
             raise ValueError("half_width must be a positive number, and needs grid='uniform'")
         for rule in self.rules:
             parse_rule(rule)
+
+    @property
+    def named_subject(self) -> str | None:
+        """The subject's column, if it is known."""
+        return self.subject if isinstance(self.subject, str) else None
+
+    @property
+    def kinds(self) -> Mapping[str, str]:
+        """The kinds that are not guessed: ``columns``, and key for the subject."""
+        return {self.named_subject: "key", **self.columns} if self.named_subject else self.columns
 
     @property
     def searches(self) -> bool:

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from qtd_ray.codec.columns.base import Column
-from qtd_ray.codec.columns.kinds import fit_column
+from qtd_ray.codec.columns.identifier import Key
+from qtd_ray.codec.columns.kinds import choose_kind, fit_column
 from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.identifiers.recognition import choose_subject
 from qtd_ray.codec.limits import check_width, default_bits
 from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.rules.base import FitContext, Rule
@@ -27,7 +29,10 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
     context = FitContext(table.columns, settings, table.sample, config.ignore)
     fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
     context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
-    rules, notices = [], list(_column_notices(context.columns.values(), table, settings))
+    rules, notices = (
+        [],
+        [*_subject_notices(table, settings), *_column_notices(context.columns.values(), table, settings)],
+    )
     for spec, measured in specs.items():
         for rule in spec.fit(measured, context):
             rules.append(rule)
@@ -35,6 +40,13 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
             context.replaced.update(rule.replaced)
             notices += rule.notices(measured, settings)
     return tuple(context.columns.values()), _in_turn(rules), (*notices, *context.notices())
+
+
+def find_subject(table: TableSummary, config: CodecConfig) -> str | None:
+    """The column by which the table should be counted, if a person has several rows."""
+    settings, summaries = _settings(table, config), table.columns.values()
+    keys = [each for each in summaries if each.present and issubclass(choose_kind(each, settings), Key)]
+    return choose_subject(keys, config.min_count)
 
 
 def _in_turn(rules: list[Rule]) -> tuple[Rule, ...]:
@@ -51,9 +63,22 @@ def _settings(table: TableSummary, config: CodecConfig) -> FitSettings:
     if table.rows < (least := max(10, 2 * config.min_count)):
         rows = f"only {table.rows} rows" if table.rows > 1 else "only one row" if table.rows else "no rows"
         raise ValueError(f"the table has {rows}; it takes at least {least} to learn from")
+    if table.subjects is not None and table.subjects < least:
+        raise ValueError(
+            f"the subject {config.subject!r} has only {table.subjects} values, and it takes at least {least} to hide "
+            "one among others; name another, or lower min_count"
+        )
     check_width(width := sum(summary.width for summary in table.columns.values()))
     bits = config.bits or default_bits(table.rows, width)
-    return FitSettings(config.columns, config.min_count, bits, config.grid, config.half_width)
+    return FitSettings(config.kinds, config.min_count, bits, config.grid, config.half_width, config.named_subject)
+
+
+def _subject_notices(table: TableSummary, settings: FitSettings) -> Iterator[str]:
+    if settings.subject:
+        yield (
+            f"The rows belong to {table.subjects:,} subjects, by {settings.subject}, so what is rare or extreme is "
+            "counted in subjects (--subject NAME picks another column, and --no-subject none)."
+        )
 
 
 def _column_notices(columns: Iterable[Column], table: TableSummary, settings: FitSettings) -> Iterator[str]:
@@ -63,5 +88,6 @@ def _column_notices(columns: Iterable[Column], table: TableSummary, settings: Fi
         for finding, rows in column.notices(table.columns[column.name], settings):
             findings[finding].append(f"{column.name} ({in_rows(rows)})" if rows else column.name)
     for finding, names in findings.items():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        yield f"{finding}: {', '.join(names[:_MOST_NAMED])}{more}."
+        most = len(names) if finding == Key.notice else _MOST_NAMED  # No column is replaced in silence.
+        more = f" and {len(names) - most:,} more" if len(names) > most else ""
+        yield f"{finding}: {', '.join(names[:most])}{more}."

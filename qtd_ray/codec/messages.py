@@ -22,8 +22,12 @@ def no_such_column(name: object, known: Collection[str]) -> ValueError:
     return ValueError(f"there is no column {name!r}; {suggestion(str(name), known)}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def in_rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+    return counted(count, "row")
 
 
 def broken_by(rule: object, share: float) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.limits import check_width, most_distinct, sampled_rows
 from qtd_ray.codec.messages import no_such_column, suggestion
-from qtd_ray.codec.numbers.counts import ValueCounts
 from qtd_ray.codec.numbers.sketch import QuantileSketch
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.rules.base import RuleSpec
 from qtd_ray.codec.rules.kinds import rule_specs
-from qtd_ray.codec.sample import RowSample
+from qtd_ray.codec.sample import RowSample, SampledRows, subject_hashes
 from qtd_ray.codec.summary import ColumnSummary, Statistic
 
 _NO_NUMBERS = QuantileSketch.of(np.zeros(0, np.int64), 1).summary()
@@ -35,23 +36,24 @@ class ColumnStats:
         parts: What the kinds that accept its type measured for themselves.
     """
 
-    numbers: QuantileSketch | None
-    texts: ValueCounts | None
+    numbers: Statistic | None
+    texts: Statistic | None
     parts: tuple[Statistic, ...]
 
     @classmethod
-    def of(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> ColumnStats:
-        numbers, texts = None, None
+    def of(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, tally: Tally) -> ColumnStats:
+        numbers: Statistic | None = None
+        texts, tally = None, tally.rows(present := arrays.present(plain))
         if arrays.is_text(plain.type):
-            texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), 2 * cap)
+            texts = tally.capped(2 * tally.cap).counts(plain.drop_null().cast(pa.large_string()))
         elif arrays.is_list(plain.type):
-            numbers = QuantileSketch.of(arrays.list_lengths(plain), cap)
+            numbers = QuantileSketch.of(arrays.list_lengths(plain), tally.cap)
         elif not pa.types.is_null(plain.type):
-            numbers = QuantileSketch.of(arrays.to_numbers(plain)[arrays.present(plain)], cap)
+            numbers = tally.sketch(arrays.to_numbers(plain)[present])
             if arrays.is_wide(plain.type):
-                texts = ValueCounts.of(plain.drop_null().cast(pa.large_string()), cap)
+                texts = tally.counts(plain.drop_null().cast(pa.large_string()))
         kinds = () if pa.types.is_null(plain.type) else kinds_for(plain.type)
-        parts = (kind.measure(name, column, plain, cap) for kind in kinds)
+        parts = (kind.measure(name, column, plain, tally) for kind in kinds)
         return cls(numbers, texts, tuple(part for part in parts if part is not None))
 
     def merge(self, other: ColumnStats) -> ColumnStats:
@@ -60,21 +62,28 @@ class ColumnStats:
         parts = tuple(ours.merge(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True))
         return ColumnStats(numbers, texts, parts)
 
-    def summary(self, field: pa.Field, rows: int) -> ColumnSummary:
+    def summary(self, field: pa.Field, rows: int, sample: SampledRows) -> ColumnSummary:
         numbers = self.numbers.summary() if self.numbers else _NO_NUMBERS
         frequencies = self.texts.summary() if self.texts else numbers.frequencies
-        return ColumnSummary(field.name, field.type, rows, frequencies, numbers, tuple(x.summary() for x in self.parts))
+        parts = tuple(each.summary() for each in self.parts)
+        return ColumnSummary(field.name, field.type, rows, frequencies, numbers, parts, sample)
 
 
 @dataclass(frozen=True, eq=False)
 class TableSummary:
-    """The summary of `TableStats`, attribute by attribute. A codec is fitted from this alone."""
+    """The summary of `TableStats`, attribute by attribute. A codec is fitted from this alone.
+
+    Attributes:
+        sample: Some rows; one for each subject, so that none is counted twice in the search for rules.
+        subjects: How many subjects there are, if they were counted.
+    """
 
     schema: pa.Schema
     rows: int
     columns: Mapping[str, ColumnSummary]
     rules: Mapping[RuleSpec, Any]
     sample: Mapping[str, pa.Array]
+    subjects: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +98,8 @@ class TableStats:
         columns: The statistics of each column, by name.
         rules: Those of each declared rule, and of each search for rules.
         sample: Some of the rows.
+        subject: The column that they are counted by, if any.
+        subjects: One row each of some of its subjects.
     """
 
     schema: pa.Schema
@@ -96,6 +107,8 @@ class TableStats:
     columns: Mapping[str, ColumnStats]
     rules: Mapping[RuleSpec, Statistic]
     sample: RowSample
+    subject: str | None
+    subjects: RowSample | None
 
     @classmethod
     def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
@@ -108,12 +121,20 @@ class TableStats:
         _check_columns(schema, config)
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
-        cap, plain, columns = most_distinct(len(schema)), {}, {}
-        for name, column in zip(schema.names, table.columns, strict=True):
-            plain[name] = arrays.plain(column, name, arrays.plain_type(column.type))
-            columns[name] = ColumnStats.of(name, column, plain[name], cap)
-        sample = RowSample.of(plain, table.num_rows, sampled_rows(len(schema)))
-        return cls(schema, table.num_rows, columns, {spec: spec.measure(plain, cap) for spec in specs}, sample)
+        own = dict(zip(schema.names, table.columns, strict=True))
+        plain = {name: arrays.plain(column, name, arrays.plain_type(column.type)) for name, column in own.items()}
+        subject, rows, most = config.named_subject, table.num_rows, sampled_rows(len(schema))
+        tally = Tally(most_distinct(len(schema)), config.min_count, subject_hashes(plain, subject) if subject else None)
+        columns = {name: ColumnStats.of(name, column, plain[name], tally) for name, column in own.items()}
+        rules = {spec: spec.measure(plain, tally) for spec in specs}
+        subjects = RowSample.of(plain, rows, most, tally.subjects) if subject else None
+        return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects)
+
+    @classmethod
+    def gather(cls, schema: pa.Schema, tables: Iterable[pa.Table], config: CodecConfig = DEFAULTS) -> TableStats:
+        """The statistics of a table that comes in pieces. A fault in the schema is raised before any is read."""
+        none = cls.of(schema.empty_table(), config)
+        return reduce(cls.merge, (cls.of(table, config) for table in tables), none)
 
     def merge(self, other: TableStats) -> TableStats:
         """The statistics of both pieces together."""
@@ -125,12 +146,19 @@ class TableStats:
         schema = pa.schema([ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs])
         columns = {name: stats.merge(other.columns[name]) for name, stats in self.columns.items()}
         rules = {spec: stats.merge(other.rules[spec]) for spec, stats in self.rules.items()}
-        return TableStats(schema, self.rows + other.rows, columns, rules, self.sample.merge(other.sample))
+        sample, rows = self.sample.merge(other.sample), self.rows + other.rows
+        subjects = self.subjects.merge(other.subjects) if self.subjects and other.subjects else None
+        return TableStats(schema, rows, columns, rules, sample, self.subject, subjects)
 
     def summary(self) -> TableSummary:
-        columns = {each.name: self.columns[each.name].summary(each, self.rows) for each in self.schema}
+        sample = SampledRows(self.sample.columns)
+        columns = {each.name: self.columns[each.name].summary(each, self.rows, sample) for each in self.schema}
         rules = {spec: own.summary() for spec, own in self.rules.items()}
-        return TableSummary(self.schema, self.rows, columns, rules, self.sample.summary())
+        if not (self.subject and self.subjects):
+            return TableSummary(self.schema, self.rows, columns, rules, self.sample.summary())
+        for name in self.subject, *sample.constant_within(self.subject):
+            columns[name] = replace(columns[name], subject_rows=self.subjects.counts)
+        return TableSummary(self.schema, self.rows, columns, rules, self.subjects.columns, self.subjects.distinct)
 
 
 def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
@@ -145,21 +173,21 @@ def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
         dtype = arrays.plain_type(schema.field(name).type)
         if not (possible := [kind.kind for kind in kinds_for(dtype)]):
             raise ValueError(f"column {name!r} holds {dtype}, which is not supported; convert it or leave it out")
-        if (wanted := config.columns.get(name, possible[0])) not in possible:
+        if (wanted := config.kinds.get(name, possible[0])) not in possible:
             choices = ", ".join(possible)
             raise ValueError(f"column {name!r} holds {dtype}, so its kind cannot be {wanted}; choose from {choices}")
 
 
 def _check_rules(schema: pa.Schema, specs: Sequence[RuleSpec], config: CodecConfig) -> None:
     named, known = [(name, spec) for spec in specs for name in spec.names], schema.names
-    for name in (*config.columns, *dict(named)):
+    for name in (*config.kinds, *dict(named)):
         if name not in known:
             raise no_such_column(name, known)
     owners: dict[str, RuleSpec] = {}
     for name, spec in (each for each in named if each[0] not in each[1].shared):
         if (first := owners.setdefault(name, spec)) is not spec and (first.exclusive or spec.exclusive):
             raise ValueError(f"column {name!r} is in both {first.noun} and {spec.noun}; keep one of the two")
-    kinds = {name: kind_named(kind, name) for name, kind in config.columns.items()}
+    kinds = {name: kind_named(kind, name) for name, kind in config.kinds.items()}
     for spec in specs:
         spec.check(schema, kinds)
 

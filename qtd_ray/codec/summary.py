@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
-from qtd_ray.codec.numbers.counts import Frequencies
+from qtd_ray.codec.numbers.counts import Counts, Frequencies
 from qtd_ray.codec.numbers.sketch import Distribution
+from qtd_ray.codec.sample import SampledRows
 
 T = TypeVar("T")
 
@@ -51,6 +52,8 @@ class ColumnSummary:
         frequencies: How often each exact value occurs.
         numbers: The distribution of its values as numbers; for lists, of their lengths. Empty for text.
         parts: The summaries of what kinds of column measured for themselves.
+        sample: Some of the table's rows, with all their columns.
+        subject_rows: If it is the subject, or never changes within one: the rows of each of some subjects.
     """
 
     name: str
@@ -59,6 +62,8 @@ class ColumnSummary:
     frequencies: Frequencies
     numbers: Distribution
     parts: tuple[Any, ...] = ()
+    sample: SampledRows = field(default_factory=SampledRows)
+    subject_rows: Counts | None = None
 
     @property
     def type(self) -> pa.DataType:
@@ -93,3 +98,9 @@ class FitSettings:
     bits: int
     grid: str = "quantile"
     half_width: float | None = None
+    subject: str | None = None
+
+    @property
+    def too_few(self) -> str:
+        """In how many a value is that gets withheld, for a notice."""
+        return f"fewer than {self.min_count} {'subjects' if self.subject else 'rows'}"

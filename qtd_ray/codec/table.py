@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
+from qtd_ray.bits import FREE, SUBJECT_HASH, BitLayout, Cells, Evidence
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnDescription
 from qtd_ray.codec.conditions import Conditions, ConditionsBuilder
@@ -19,11 +19,12 @@ from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.decoding import RowDecoder
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.fields import FieldMap
-from qtd_ray.codec.fitting import fit_table
+from qtd_ray.codec.fitting import find_subject, fit_table
 from qtd_ray.codec.limits import MOST_BITS
 from qtd_ray.codec.rules.base import Rule, RuleDescription
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 from qtd_ray.codec.rules.formulas.rule import Formulas
+from qtd_ray.codec.sample import subject_hashes
 from qtd_ray.codec.stats import TableStats, TableSummary
 
 
@@ -43,6 +44,7 @@ class TableCodec:
         columns: The encoding of each column of the schema.
         rules: The declared and discovered rules, in the order in which they are applied.
         gray: Whether the bit codes of neighbouring cells differ in one bit.
+        subject: The column that says whose a row is, if a person has several.
     """
 
     schema: pa.Schema
@@ -51,14 +53,20 @@ class TableCodec:
     columns: tuple[Column, ...]
     rules: tuple[Rule, ...]
     gray: bool
+    subject: str | None = None
 
     @classmethod
     def fit(cls, schema: pa.Schema, tables: Iterable[pa.Table], config: CodecConfig = DEFAULTS) -> TableCodec:
-        """The codec for a table that comes in pieces. A fault in the schema is raised before any is read."""
-        none = TableStats.of(schema.empty_table(), config)
-        return cls.from_stats(
-            reduce(TableStats.merge, (TableStats.of(table, config) for table in tables), none), config
-        )
+        """The codec for a table that comes in pieces, which may be gone through twice."""
+        return cls.from_passes(partial(TableStats.gather, schema, tables), config)
+
+    @classmethod
+    def from_passes(cls, gather: Callable[[CodecConfig], TableStats], config: CodecConfig = DEFAULTS) -> TableCodec:
+        """The codec for a table that ``gather`` goes through: once, or again by subject if the first pass finds one."""
+        summary = gather(config).summary()
+        if config.subject is True and (subject := find_subject(summary, config)):
+            summary = gather(config := replace(config, subject=subject)).summary()
+        return cls.from_summary(summary, config)
 
     @classmethod
     def from_stats(cls, stats: TableStats, config: CodecConfig = DEFAULTS) -> TableCodec:
@@ -73,10 +81,8 @@ class TableCodec:
             ValueError: The table is too small or too wide, or a rule cannot hold.
         """
         columns, rules, notices = fit_table(summary, config)
-        # NaN comes out as null, even where the schema allowed none.
-        fields = zip(summary.schema, columns, strict=True)
-        schema = pa.schema([each.with_nullable(each.nullable or column.nullable) for each, column in fields])
-        codec = cls(schema, summary.rows, notices, columns, rules, config.gray)
+        schema = pa.schema([column.drawn_as(each) for each, column in zip(summary.schema, columns, strict=True)])
+        codec = cls(schema, summary.rows, notices, columns, rules, config.gray, config.named_subject)
         if codec.layout.bits > MOST_BITS:
             raise ValueError(
                 f"a row takes {codec.layout.bits:,} bits, and the limit is {MOST_BITS:,}; use fewer columns or bits"
@@ -96,6 +102,19 @@ class TableCodec:
     def encode(self, table: pa.Table) -> Cells:
         """(B, F) cells. A value that has none, being unseen, gets the nearest or the most frequent."""
         return self._fields.to_rows(self._encode(self._read(table))[0]).clip(0)
+
+    def pack(self, table: pa.Table) -> NDArray[np.uint8]:
+        """(B, `row_bytes`) rows for training: their packed codes, and a short hash of any subject."""
+        plain = self._read(table)
+        codes = self.layout.pack(self._fields.to_rows(self._encode(plain)[0]).clip(0))
+        if not self.subject:
+            return codes
+        return np.hstack([codes, subject_hashes(plain, self.subject).astype(SUBJECT_HASH)[:, None].view(np.uint8)])
+
+    @property
+    def row_bytes(self) -> int:
+        """The length of a row that `pack` gives."""
+        return self.layout.bytes + SUBJECT_HASH.itemsize * bool(self.subject)
 
     def locate(self, table: pa.Table) -> tuple[Cells, NDArray[np.float64]]:
         """The cells of `encode`, and for each row −ln P(values | cells), which is large if a value is unseen."""
@@ -161,7 +180,7 @@ class TableCodec:
         if not isinstance(given, pa.Table) and not given:
             return Conditions(Evidence.none(self.layout, rows))
         conditions = ConditionsBuilder(self._fields, rows)
-        if partial := isinstance(given, pa.Table):
+        if by_row := isinstance(given, pa.Table):
             if len(given) != rows:
                 raise ValueError(f"{len(given):,} partial rows give as many new ones, not {rows:,}")
             for name, array in self._read(given, given.column_names).items():
@@ -169,8 +188,8 @@ class TableCodec:
         else:
             for name, condition in given.items():
                 conditions.require(self._fields.column(name), condition)
-        cause = "some partial rows leave" if partial else "the conditions leave"
-        conditions.check(conditions.affected(), cause, in_range=not partial)
+        cause = "some partial rows leave" if by_row else "the conditions leave"
+        conditions.check(conditions.affected(), cause, in_range=not by_row)
         return conditions.build()
 
     def gaps(self, table: pa.Table, columns: Collection[str] | None = None) -> Conditions:

@@ -19,7 +19,7 @@ from qtd_ray.formats.versions import Format, Record
 
 
 def _upgrade_v2(old: Record) -> Record:
-    """Version 3 only adds kinds of rules, and orders that were found."""
+    """Version 3 only adds: kinds of rules, orders that were found, a subject, and the forms and sizes of keys."""
     return old | {"version": 3}
 
 
@@ -36,7 +36,7 @@ def to_record(codec: TableCodec) -> Record:
         "notices": list(codec.notices),
         "columns": [{"kind": column.kind, "name": column.name} | column.to_record() for column in codec.columns],
         "rules": [{"kind": rule.kind} | rule.to_record() for rule in codec.rules],
-    }
+    } | ({"subject": codec.subject} if codec.subject else {})
 
 
 def from_record(record: Record, where: object) -> TableCodec:
@@ -58,7 +58,9 @@ def _read(record: Record) -> TableCodec:
     }
     rules = tuple(stored_rule(each["kind"]).from_record(each, columns) for each in record["rules"])
     rows, notices = int(record["rows"]), tuple(record["notices"])
-    codec = TableCodec(schema, rows, notices, tuple(columns.values()), rules, bool(record["gray"]))
+    codec = TableCodec(
+        schema, rows, notices, tuple(columns.values()), rules, bool(record["gray"]), record.get("subject")
+    )
     if not codec.layout.fields:  # Building the layout also finds a rule that names no column.
         raise ValueError("there are no fields")
     return codec

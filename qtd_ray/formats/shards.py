@@ -53,9 +53,7 @@ class Shard:
 
 def write_shards(tables: Iterable[pa.Table], codec: TableCodec, folder: str, prefix: str) -> list[Shard]:
     """Encode a stream of tables into files named ``prefix``-00000.arrow and so on. Memory holds about one of each."""
-    layout = codec.layout
-    codes = (layout.pack(codec.encode(table)) for table in tables)
-    chunks = _rechunk(codes, max(1, SHARD_CELLS // len(layout.fields)))
+    chunks = _rechunk(map(codec.pack, tables), max(1, SHARD_CELLS // len(codec.layout.fields)))
     return [_write(chunk, folder, f"{prefix}-{number:05d}.arrow") for number, chunk in enumerate(chunks)]
 
 
@@ -141,7 +139,7 @@ class Shards(Sequence[NDArray[np.uint8]]):
             content = pa.ipc.open_file(storage.read_bytes(location)).get_batch(0)["codes"].buffers()[1]
         except pa.ArrowInvalid as error:
             raise damaged from error
-        codes = np.frombuffer(content, np.uint8)[: shard.rows * self.codec.layout.bytes]
+        codes = np.frombuffer(content, np.uint8)[: shard.rows * self.codec.row_bytes]
         if hashlib.sha256(codes.data).hexdigest() != shard.sha256:
             raise damaged
         return codes.reshape(shard.rows, -1)

@@ -105,8 +105,8 @@ class Model(nn.Module, ABC):
         """Whether `fit_prior` has fitted one."""
         return False
 
-    def fit_prior(self, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
-        """Before training, fit a simple model to (B, F) ``cells``, taking a step at each share of ``progress``."""
+    def fit_prior(self, cells: Tensor, subjects: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+        """Before training, fit a simple model to (B, F) ``cells`` of (B,) ``subjects``, in steps of ``progress``."""
 
     def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         """(B, F) rows from that model, which have the context of ``cells``."""

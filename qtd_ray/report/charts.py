@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from qtd_ray.codec.numbers.tally import Witnesses
 from qtd_ray.report.axes import Axis, Tick, label
-from qtd_ray.report.rows import Facet, Floats, Tables
+from qtd_ray.report.rows import Facet, Floats, Subjects, Tables, support
 
 _MOST_BARS = 8
 
@@ -73,12 +74,12 @@ def distribution(tables: Tables, j: int, min_count: int) -> Distribution:
         real, synthetic = (float(rows.mean()) for rows in chosen)
         return [Bar(text, is_value, real, synthetic)] if real or synthetic else []
 
-    spikes = _spikes(both[0], min_count)
+    spikes = _spikes(both[0], tables.real.subjects, min_count)
     bars = [each for at in spikes for each in bar(label(at, facet.dated), True, [part == at for part in both])]
     missing = bar("missing", False, [np.isnan(part) for part in both])
     rest = [np.where(np.isin(part, spikes), np.nan, part) for part in both]
     bins = int(np.clip(np.sqrt(min(map(len, both))), 8, 48))
-    axis = Axis.over(rest[0], bins, min_count)
+    axis = _axis(rest[0], tables.real.subjects, bins, min_count)
     if axis is None:
         return Distribution(bars + bar("other values", False, [~np.isnan(part) for part in rest]) + missing)
     real, synthetic = (_shares(axis.bins(part), axis.count) for part in rest)
@@ -96,26 +97,36 @@ def density(tables: Tables, i: int, j: int, min_count: int) -> Density | None:
         return None
     (x, x_bins), (y, y_bins) = across, up
 
-    def grid(column: NDArray[np.intp], row: NDArray[np.intp]) -> list[list[float]]:
-        shares = _shares(np.where((column < 0) | (row < 0), -1, row * x.count + column), x.count * y.count)
+    def grid(column: NDArray[np.intp], row: NDArray[np.intp], subjects: Subjects) -> list[list[float]]:
+        bins = np.where((column < 0) | (row < 0), -1, row * x.count + column)
+        shares = _shares(np.where(support(bins, subjects, min_count) < min_count, -1, bins), x.count * y.count)
         # The same share is blanked in both tables, so that the smaller one does not look the thinner.
         return np.where(shares >= min_count / rows, shares, 0).reshape(y.count, x.count).tolist()
 
-    return Density(x, y, *map(grid, x_bins, y_bins))
+    return Density(x, y, *map(grid, x_bins, y_bins, (tables.real.subjects, None)))
 
 
-def _spikes(real: Floats, min_count: int) -> Floats:
+def _spikes(real: Floats, subjects: Subjects, min_count: int) -> Floats:
     """Numbers that get bars of their own: all if they are few, or else one that would flatten the histogram."""
     values, counts = np.unique(real[np.isfinite(real)], return_counts=True)
     least = 0 if len(values) <= 4 else max(counts.sum() / 4, 4 * np.sort(counts)[-2])
-    return values[counts >= max(least, min_count)]
+    spikes = values[counts >= max(least, min_count)]
+    return spikes if subjects is None else spikes[Witnesses.of(real, subjects, min_count).count(spikes) == min_count]
+
+
+def _axis(real: Floats, subjects: Subjects, bins: int, min_count: int) -> Axis | None:
+    """Bins that are placed without a look at the values of the most extreme subjects."""
+    if subjects is not None:
+        finite = np.isfinite(real)
+        real = real[Witnesses.of(real[finite], subjects[finite], min_count).within(real, min_count)]
+    return Axis.over(real, bins, min_count)
 
 
 def _side(tables: Tables, j: int, bins: int, min_count: int) -> tuple[Side, list[NDArray[np.intp]]] | None:
     """An axis for facet ``j``, and the bin on it of each real and each synthetic row."""
     facet, both = tables.facets[j], (tables.real.values[j], tables.synthetic.values[j])
     if facet.is_number:
-        axis = Axis.over(both[0], bins, min_count)
+        axis = _axis(both[0], tables.real.subjects, bins, min_count)
         if axis is None:
             return None
         return Side(facet.name, axis.count, axis.ticks(facet.dated)), [axis.bins(values) for values in both]

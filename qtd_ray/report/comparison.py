@@ -43,7 +43,7 @@ def compare(
         target: A column to predict from the others, to see how useful the synthetic rows are for training.
         seed: Fixes the samples and the trees.
         read: How to read ``real`` and ``holdout``.
-        codec: The kinds of columns, and how often a value must recur to be shown, as given to `fit`.
+        codec: The kinds of columns, the subject, and how often a value must recur to be shown, as given to `fit`.
 
     Raises:
         ValueError: If a table is too small or lacks a column, or the target cannot be predicted.
@@ -59,6 +59,7 @@ def compare(
         "min_count": codec.min_count,
         "rows": inputs.rows,
         "width": inputs.width,
+        "subject": inputs.subject,
         "notes": inputs.notes + found.notes(),
         "scores": found.scores() | ({"utility": utility.synthetic, "utility_real": utility.real} if utility else {}),
         "verdict": found.verdict(utility, inputs.rare_text),

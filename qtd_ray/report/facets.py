@@ -5,14 +5,18 @@ Each function takes the column of all the tables end to end, the real rows first
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
 from qtd_ray.codec.arrays import ticks_per_second
 from qtd_ray.codec.columns.base import Scale
-from qtd_ray.report.rows import Facet, Floats
+from qtd_ray.codec.identifiers.forms import is_personal
+from qtd_ray.report.rows import Facet, Floats, Subjects, support
 
 Stacked = list[tuple[Facet, Floats]]
 
@@ -21,11 +25,27 @@ _MOST_COMPONENTS = 8
 _COMPONENT_CELLS = 2_000_000
 
 
-def of(name: str, column: pa.ChunkedArray, scale: Scale, real_rows: int, min_count: int) -> Stacked:
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Which real values the report may name: those of ``min_count`` subjects, or of as many rows if there are none."""
+
+    real_rows: int
+    subjects: Subjects
+    min_count: int
+
+    def support(self, column: pa.ChunkedArray) -> NDArray[np.int64]:
+        """For each row of all the tables, how many real subjects have its value, up to one more than ``min_count``."""
+        codes = column.dictionary_encode().combine_chunks().indices.fill_null(-1).to_numpy() + 1
+        counts = np.zeros(codes.max() + 1, np.int64)
+        counts[codes[: self.real_rows]] = support(codes[: self.real_rows], self.subjects, self.min_count + 1)
+        return counts[codes] * (codes > 0)
+
+
+def of(name: str, column: pa.ChunkedArray, scale: Scale, shown: Shown) -> Stacked:
     """The facets of a column."""
     match scale:
         case "nominal":
-            return _category(name, column, real_rows, 1 if pa.types.is_boolean(column.type) else min_count)
+            return _category(name, column, shown)
         case "quantitative":
             return _temporal(name, column) if pa.types.is_temporal(column.type) else [(Facet(name), _floats(column))]
         case "vector":
@@ -39,13 +59,14 @@ def _presence(name: str, column: pa.ChunkedArray) -> Stacked:
     return [(Facet(name, "nulls", ("present",)), np.where(column.is_null(), np.nan, 0))] if column.null_count else []
 
 
-def _category(name: str, column: pa.ChunkedArray, real_rows: int, min_count: int) -> Stacked:
-    """Values in ``min_count`` real rows or more, commonest first. The rest, and any placeholder for them, are one."""
-    found = column[:real_rows].drop_null().value_counts()
-    found = found.filter(pc.greater_equal(found.field("counts"), min_count)).sort("descending", by="counts")
-    shown = found.field("values")
-    codes = pc.index_in(column, shown).fill_null(len(shown)).to_numpy()
-    return [(Facet(name, labels=tuple(map(str, shown.to_pylist()))), np.where(column.is_null(), np.nan, codes))]
+def _category(name: str, column: pa.ChunkedArray, shown: Shown) -> Stacked:
+    """The values that may be shown, commonest first. The rest, and any placeholder for them, are one."""
+    enough = shown.support(column) >= (1 if pa.types.is_boolean(column.type) else shown.min_count)
+    found = column[: shown.real_rows].filter(enough[: shown.real_rows]).value_counts().sort("descending", by="counts")
+    values = found.field("values")
+    values = values.filter(pa.array([not is_personal(str(each)) for each in values.to_pylist()], pa.bool_()))
+    codes = pc.index_in(column, values).fill_null(len(values)).to_numpy()
+    return [(Facet(name, labels=tuple(map(str, values.to_pylist()))), np.where(column.is_null(), np.nan, codes))]
 
 
 def _temporal(name: str, column: pa.ChunkedArray) -> Stacked:

@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.codec.arrays import is_text, plain_type
+from qtd_ray.codec.arrays import is_text, plain, plain_type
 from qtd_ray.codec.columns.base import Column, Scale
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.messages import suggestion
-from qtd_ray.codec.stats import TableStats
+from qtd_ray.codec.sample import subject_hashes
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io import ReadOptions, Source, open_source
 from qtd_ray.report import facets
 from qtd_ray.report.memorisation import Copies
-from qtd_ray.report.rows import Tables
+from qtd_ray.report.rows import Subjects, Tables
 
 FEWEST_ROWS = 20
 MOST_BYTES = 400 << 20
@@ -48,6 +48,7 @@ class Inputs:
         tables: The facets. Of a key or free text, only whether it is null.
         rows: How many rows each table has, before any sampling.
         width: How many columns the real table has.
+        subject: The column that says whose a real row is, if a person has several.
         keys: Those keys and free texts.
         rare_text: The rows that repeat a rare real text value, if any synthetic row does.
         notes: What the reader of the report should know.
@@ -56,6 +57,7 @@ class Inputs:
     tables: Tables
     rows: dict[str, int]
     width: int
+    subject: str | None
     keys: list[Key]
     rare_text: Copies | None
     notes: list[str]
@@ -92,7 +94,9 @@ class Inputs:
     ) -> Inputs:
         sizes = [len(sample) for sample in samples]
         stacked, keys, repeats = [], [], np.zeros(sum(sizes), bool)
-        kinds = _kinds(samples[0], config)
+        kinds, subject = _kinds(samples[0], config)
+        subjects = [None if role == 1 else _subjects(each, subject) for role, each in enumerate(samples)]
+        shown = facets.Shown(sizes[0], subjects[0], config.min_count)
         for name in samples[0].column_names:
             scale = kinds[name].scale if name in kinds else "vector"
             try:
@@ -101,15 +105,15 @@ class Inputs:
                 raise ValueError(f"the tables disagree on the type of the column {name!r}: {error}") from error
             if scale == "identifier":
                 keys.append(_key(name, kinds[name].kind, column, sizes))
-            stacked += facets.of(name, column, scale, sizes[0], config.min_count)
+            stacked += facets.of(name, column, scale, shown)
             if column.type == pa.large_string():
-                repeats |= _repeats_rare(column, sizes[0], config.min_count)
+                repeats |= _repeats_rare(column, shown)
         if not stacked:
             raise ValueError("every column is a key or free text, so there is nothing to compare")
         real, synthetic = np.split(repeats, np.cumsum(sizes))[:2]
         rare_text = Copies.of(synthetic, real) if synthetic.any() else None
-        width = samples[0].num_columns
-        return cls(Tables.split(stacked, sizes, rng), rows, width, keys, rare_text, _notes(rows, sizes[0]))
+        tables, notes = Tables.split(stacked, sizes, rng, subjects), _notes(rows, sizes[0])
+        return cls(tables, rows, samples[0].num_columns, subject, keys, rare_text, notes + _overlap(tables))
 
 
 def _require(schema: pa.Schema, names: Iterable[str], role: str) -> None:
@@ -139,12 +143,31 @@ def _notes(rows: dict[str, int], searched: int) -> list[str]:
     ]
 
 
-def _kinds(real: pa.Table, config: CodecConfig) -> dict[str, type[Column]]:
-    """The kind as which each column is compared. Nested columns, rules and ties are slow to fit, and are left out."""
+def _overlap(tables: Tables) -> list[str]:
+    real, holdout = tables.real.subjects, None if tables.holdout is None else tables.holdout.subjects
+    if real is None or holdout is None or (shared := np.isin(holdout, real).mean()) < 0.05:
+        return []
+    return [
+        f"{shared:.0%} of the holdout's rows belong to subjects that the real table has too, so memorisation of "
+        "a person cannot show. Set whole subjects aside."
+    ]
+
+
+def _kinds(real: pa.Table, config: CodecConfig) -> tuple[dict[str, type[Column]], str | None]:
+    """The kind as which each column is compared, and the subject. Nested columns and rules are slow, so left out."""
     names = [each.name for each in real.schema if each.name in config.columns or not pa.types.is_nested(each.type)]
-    plain = CodecConfig(config.columns, min_count=config.min_count, ties=False, discover=False)
-    columns = TableCodec.from_stats(TableStats.of(real.select(names), plain), plain).columns if names else ()
-    return {column.name: _compared_as(column, config) for column in columns}
+    if not names:
+        return {}, None
+    alone = CodecConfig(config.columns, min_count=config.min_count, ties=False, discover=False, subject=config.subject)
+    codec = TableCodec.fit(real.select(names).schema, [real.select(names)], alone)
+    return {column.name: _compared_as(column, config) for column in codec.columns}, codec.subject
+
+
+def _subjects(table: pa.Table, subject: str | None) -> Subjects:
+    if subject is None:
+        return None
+    columns = {name: table[name] for name in table.column_names if not pa.types.is_nested(table[name].type)}
+    return subject_hashes({name: plain(each, name, plain_type(each.type)) for name, each in columns.items()}, subject)
 
 
 def _compared_as(column: Column, config: CodecConfig) -> type[Column]:
@@ -177,9 +200,8 @@ def _key(name: str, kind: str, column: pa.ChunkedArray, sizes: list[int]) -> Key
     return Key(name, kind, len(distinct) / rows, len(reused) / rows)
 
 
-def _repeats_rare(column: pa.ChunkedArray, real_rows: int, min_count: int) -> NDArray[np.bool_]:
-    """Whether each row's text is in some real rows, but fewer than ``min_count``. A real row does not count itself."""
-    codes = column.dictionary_encode().combine_chunks().indices.fill_null(-1).to_numpy() + 1
-    counts = np.bincount(codes[:real_rows], minlength=codes.max() + 1)[codes]
-    counts[:real_rows] -= 1
-    return (codes > 0) & (counts > 0) & (counts < min_count)
+def _repeats_rare(column: pa.ChunkedArray, shown: facets.Shown) -> NDArray[np.bool_]:
+    """Whether some real subjects have each row's text, but too few. A real row does not count its own subject."""
+    counts = shown.support(column)
+    counts[: shown.real_rows] -= 1
+    return (counts > 0) & (counts < shown.min_count)

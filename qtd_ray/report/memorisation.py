@@ -87,7 +87,10 @@ def nearest(tables: Tables, holdout: Rows) -> Nearest:
 
     share, chance = float(training[found].mean()), len(tables.real) / len(hashes)
     weights = np.bincount(found, minlength=len(sizes)) / len(found)
-    variance = chance * (1 - chance) * max(0.0, float((weights**2 / sizes).sum()) - 1 / len(hashes))
+    # A subject is held out whole, so its rows are one draw.
+    groups = np.concatenate([tables.real.groups, len(tables.real) + holdout.groups])
+    squares = np.square(np.bincount(groups, (weights / sizes)[point])).sum()
+    variance = chance * (1 - chance) * max(0.0, float(squares) - np.square(np.bincount(groups) / len(groups)).sum())
     return Nearest(share, chance, (share - chance) / (1 - chance), variance**0.5 / (1 - chance))
 
 

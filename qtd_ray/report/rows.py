@@ -6,12 +6,15 @@ Shapes use B for rows and F for facets.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qtd_ray.codec.numbers.tally import Witnesses
+
 Floats = NDArray[np.float64]
+Subjects = NDArray[np.uint64] | None
 
 NULL_RANK = -0.5
 """The rank of a missing number: apart from all others, which lie between 0 and 1."""
@@ -80,21 +83,36 @@ def _places(codes: NDArray[np.intp], rare: int, real_rows: int) -> NDArray[np.fl
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows in random order, so that any slice of them is a fair sample.
+    """Rows in random order, so that any slice of them is a fair sample. Those of one subject stay together.
 
     Attributes:
         values: (F, B) numbers and category codes. Null is NaN.
         ranks: (F, B) `Facet.ranks`, taken over all the tables together so as to favour none.
+        subjects: (B,) a number for each row's subject, if they have subjects.
     """
 
     values: Floats
     ranks: NDArray[np.float32]
+    subjects: Subjects = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
 
     def __getitem__(self, rows: slice | NDArray) -> Rows:
-        return Rows(self.values[:, rows], self.ranks[:, rows])
+        return Rows(self.values[:, rows], self.ranks[:, rows], None if self.subjects is None else self.subjects[rows])
+
+    @property
+    def groups(self) -> NDArray[np.intp]:
+        """(B,) the subjects, numbered from 0. Without subjects, each row is one."""
+        return np.arange(len(self)) if self.subjects is None else np.unique(self.subjects, return_inverse=True)[1]
+
+
+def support(values: NDArray, subjects: Subjects, most: int) -> NDArray[np.int64]:
+    """For each value, how many subjects have it, up to ``most``. Without subjects, how many rows."""
+    if subjects is not None:
+        return Witnesses.of(values, subjects, most).count(values)
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.minimum(counts[which], most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +125,28 @@ class Tables:
     holdout: Rows | None
 
     @classmethod
-    def split(cls, stacked: Sequence[tuple[Facet, Floats]], sizes: Sequence[int], rng: np.random.Generator) -> Tables:
+    def split(
+        cls,
+        stacked: Sequence[tuple[Facet, Floats]],
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        subjects: Sequence[Subjects] | None = None,
+    ) -> Tables:
         """From each facet's values in the real, synthetic and any held-out rows, end to end, of these sizes."""
+        subjects = subjects or [None] * len(sizes)
         stops = np.cumsum(sizes)
         spans = [slice(stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]
-        order = np.concatenate([span.start + rng.permutation(span.stop - span.start) for span in spans])
+        orders = [_shuffled(size, own, rng) for size, own in zip(sizes, subjects, strict=True)]
+        order = np.concatenate([span.start + own for span, own in zip(spans, orders, strict=True)])
         shape = (len(stacked), len(order))
         pooled = Rows(np.empty(shape), np.empty(shape, np.float32))
         for j, (facet, values) in enumerate(stacked):
             pooled.values[j] = values[order]
             pooled.ranks[j] = facet.ranks(pooled.values[j], sizes[0])
-        real, synthetic, *holdout = (pooled[span] for span in spans)
+        real, synthetic, *holdout = (
+            replace(pooled[span], subjects=None if own is None else own[rows])
+            for span, own, rows in zip(spans, subjects, orders, strict=True)
+        )
         return cls(tuple(facet for facet, _ in stacked), real, synthetic, holdout[0] if holdout else None)
 
     @property
@@ -129,13 +158,23 @@ class Tables:
     def real_pair(self) -> tuple[Rows, Rows]:
         """Two separate samples of real rows. What they score against each other is the best that can be hoped for."""
         half = len(self.real) // 2
+        if (subjects := self.real.subjects) is not None:
+            half = int((subjects == subjects[half]).argmax()) or half
         return (self.real[:half], self.real[half:]) if self.holdout is None else (self.real, self.holdout)
 
     def select(self, facets: NDArray[np.intp], rows: int) -> Tables:
         """These facets of at most this many rows of each table."""
 
         def cut(part: Rows) -> Rows:
-            return Rows(part.values[facets, :rows], part.ranks[facets, :rows])
+            return Rows(part.values[facets, :rows], part.ranks[facets, :rows], part[:rows].subjects)
 
         holdout = None if self.holdout is None else cut(self.holdout)
         return Tables(tuple(self.facets[j] for j in facets), cut(self.real), cut(self.synthetic), holdout)
+
+
+def _shuffled(size: int, subjects: Subjects, rng: np.random.Generator) -> NDArray[np.intp]:
+    order = rng.permutation(size)
+    if subjects is None:
+        return order
+    distinct, which = np.unique(subjects[order], return_inverse=True)
+    return order[rng.permutation(len(distinct))[which].argsort(kind="stable")]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import r2_score, roc_auc_score, roc_curve
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
 
 from qtd_ray.report.rows import LARGEST, Floats, Rows, Tables
 
@@ -121,10 +121,15 @@ def _detect(a: Rows, b: Rows, numbers: NDArray[np.bool_], seed: int) -> Detectio
         max_iter=300, early_stopping=True, categorical_features=~numbers, random_state=seed
     )
     folds = StratifiedKFold(3, shuffle=True, random_state=seed)
+    groups = [each[:rows].groups for each in (a, b)]
+    if a.subjects is not None:  # Else the trees would know a real row by its subject's others.
+        folds = PredefinedSplit(np.concatenate(groups) % 3)
     belief = cross_val_predict(trees, inputs, label, cv=folds, method="predict_proba")[:, 1]
     curve = np.interp(np.linspace(0, 1, 101), *roc_curve(label, belief)[:2])
-    # Mann–Whitney's variance is 1 / (6·rows). Cross-validation about doubles it, as each row also trains two folds.
-    return Detection(float(roc_auc_score(label, belief)), (3 * rows) ** -0.5, rows, curve.tolist())
+    # Mann–Whitney's variance is 1 / (6·rows), or more by subject. Cross-validation about doubles it, as each row also
+    # trains two folds.
+    noise = (sum(np.square(np.bincount(each)).sum() for each in groups) / 6) ** 0.5 / rows
+    return Detection(float(roc_auc_score(label, belief)), noise, rows, curve.tolist())
 
 
 def _amounts(values: Floats, real: Floats) -> Floats:

@@ -81,7 +81,7 @@ def train(
     else:
         fit_prior(model, corpus, config, seed)
     recipe, budget = (
-        Recipe.of(config, model, corpus.rows),
+        Recipe.of(config, model, corpus.effective_rows, corpus.rows),
         config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME),
     )
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
@@ -128,13 +128,13 @@ def train(
 def _finish(learner: Learner, model: Model, corpus: Corpus, trained_rows: int, seed: int) -> None:
     learner.finish()
     rng, generator = generators([seed], model.device)
-    real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, model.device)
-    model.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
+    real = corpus.cells(corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng))
+    model.calibrate(torch.from_numpy(real).to(model.device), trained_rows // _TRAINED_PER_DRAWN, generator)
 
 
 def _held_out(corpus: Corpus, device: torch.device) -> Tensor:
     """The rows to evaluate on. A small set is repeated, to average out the noise; a wide one is cut, to save time."""
-    cells = torch.from_numpy(corpus.held_out()).to(device)
+    cells = torch.from_numpy(corpus.cells(corpus.held_out())).to(device)
     draws = min(4096, max(256, _HELD_OUT_CELLS // cells.shape[1]))
     return cells.repeat(min(64, -(-draws // len(cells))), 1)[:draws]
 

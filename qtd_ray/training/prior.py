@@ -26,11 +26,12 @@ _BATCHES_AT_ONCE = 16
 def fit_prior(model: Model, corpus: Corpus, config: TrainConfig, seed: int) -> None:
     """Fit it to a fair sample of all the rows, within the limits of training. Every worker gets the first one's."""
     rng, generator = generators([seed], model.device)
-    cells = corpus.some(_MOST_CELLS // min(len(corpus.layout.fields), 128), rng, model.device)
+    codes = corpus.some(_MOST_CELLS // min(len(corpus.layout.fields), 128), rng)
+    cells, subjects = (torch.from_numpy(read(codes)).to(model.device) for read in (corpus.cells, corpus.subjects))
     steps, seconds = min(_STEPS, config.max_steps or _STEPS), _TIME_SHARE * (config.time_budget or torch.inf)
     started = time.perf_counter()
     progress = (max(step / steps, (time.perf_counter() - started) / seconds) for step in range(steps))
-    model.fit_prior(cells, takewhile(lambda fraction: fraction < 1, progress), generator)
+    model.fit_prior(cells, subjects, takewhile(lambda fraction: fraction < 1, progress), generator)
     for each in model.fitted().values() if dist.is_initialized() else ():
         dist.broadcast(each, 0)
 

@@ -24,7 +24,7 @@ class Recipe:
 
     Attributes:
         real_share: The share of the training rows that are real. The rest are drawn from the model's prior, so that
-            there are as many in all as a `SMALL_TABLE` has at most.
+            there are as many in all as a `SMALL_TABLE` has, or as the table had before it was thinned.
     """
 
     batch_size: int
@@ -34,16 +34,17 @@ class Recipe:
     real_share: float
 
     @classmethod
-    def of(cls, config: TrainConfig, model: Model, rows: int) -> Recipe:
-        """How to train ``model`` on a table of ``rows`` rows."""
+    def of(cls, config: TrainConfig, model: Model, rows: int, unthinned: int = 0) -> Recipe:
+        """How to train ``model`` on ``rows`` rows, which may be what is left of ``unthinned`` ones in each pass."""
         most = 1024 if model.device.type == "cpu" else 16_384
         batch_size = config.batch_size or 1 << int(np.log2(np.clip(rows / 64, 512, most) if rows >= 2000 else 256))
         topped_up = max(rows, SMALL_TABLE) if model.has_prior else rows
-        steps = default_steps(rows, len(model.layout.fields), rows / topped_up)
+        real_share = rows / max(topped_up, unthinned) if model.has_prior else 1
+        steps = default_steps(rows, len(model.layout.fields), real_share)
         steps = round(steps * model.step_share * (_BUDGET_STRETCH if config.time_budget else 1))
         rate = config.learning_rate or model.learning_rate
         remembered = max(_PASSES_REMEMBERED * topped_up / batch_size / model.decay_share, _FEWEST_STEPS_REMEMBERED)
-        return cls(batch_size, config.max_steps or steps, rate, 1 / (rate * remembered), rows / topped_up)
+        return cls(batch_size, config.max_steps or steps, rate, 1 / (rate * remembered), real_share)
 
 
 def default_steps(rows: int, fields: int, real_share: float = 1.0) -> int:

@@ -59,6 +59,11 @@ def version_1():
     return json.loads((Path(__file__).parents[1] / "stored/v1/shards/_shards.json").read_text())["codec"]
 
 
+@pytest.fixture(scope="module")
+def version_2():
+    return json.loads((Path(__file__).parents[1] / "stored/v2/shards/_shards.json").read_text())["codec"]
+
+
 def test_the_tags_and_keys_of_version_3(record):
     """Files hold these. To change one, add a version and an upgrade."""
     assert record["version"] == 3
@@ -97,16 +102,15 @@ def test_a_record_is_plain_json_and_reads_back_unchanged(name, request):
     assert json.loads(json.dumps(record, allow_nan=False)) == record == to_record(from_record(record, "the test"))
 
 
-def test_an_upgraded_record_is_that_of_the_same_codec_fitted_afresh(version_1):
+def test_an_upgraded_record_is_the_one_that_the_next_release_fitted(version_1, version_2):
     before = copy.deepcopy(version_1)
-    upgraded = to_record(from_record(version_1, "the test"))
-    assert upgrade(version_1) | {"version": 3} == upgraded == to_record(fit(table(), **SETTINGS))
+    assert upgrade(version_1) == version_2
+    assert to_record(from_record(version_1, "the test")) == version_2 | {"version": 3}
     assert version_1 == before
 
 
-def test_version_2_changes_in_its_number_alone():
-    old = json.loads((Path(__file__).parents[1] / "stored/v2/shards/_shards.json").read_text())["codec"]
-    assert to_record(from_record(old, "the test")) == old | {"version": 3}
+def test_version_2_changes_in_its_number_alone(version_2):
+    assert to_record(from_record(version_2, "the test")) == version_2 | {"version": 3}
 
 
 def test_a_newer_record_is_refused(record):

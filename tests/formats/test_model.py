@@ -18,7 +18,7 @@ RNG = np.random.default_rng(0)
 SECRETS = [f"secret {k}" for k in range(30)]
 TABLE = pa.table(
     {
-        "name": [*RNG.choice(["ann", "bob"], 470), *SECRETS],
+        "colour": [*RNG.choice(["red", "blue"], 470), *SECRETS],
         "salary": [*RNG.integers(20_000, 90_000, 499), 987_654_321],
     }
 )
@@ -63,7 +63,7 @@ def test_saving_it_again_gives_the_same_bytes(file):
 
 def test_what_is_withheld_is_not_in_it(file):
     content = file.read_bytes()
-    assert b"bob" in content and b"secret" not in content and b"987654321" not in content
+    assert b"blue" in content and b"secret" not in content and b"987654321" not in content
 
 
 @pytest.mark.parametrize("kept", [0, 4, 100, -1])

@@ -12,6 +12,7 @@ import pyarrow as pa
 import ray.train
 import ray.train.torch
 import torch
+from numpy.typing import NDArray
 
 from qtd_ray.cluster.resources import assigned_device
 from qtd_ray.cluster.train.events import Events, Started, Stepped
@@ -62,9 +63,9 @@ class TrainLoop:
         context, codec = ray.train.get_context(), self.shards.codec
         first = context.get_world_rank() == 0
         device = ray.train.torch.get_device() if assigned_device() == "cuda" else torch.device("cpu")
-        corpus = Corpus(codec.layout, self.shards, self.shards.sizes)
+        corpus = Corpus(codec.layout, self.shards, self.shards.sizes, bool(codec.subject))
         state, size = _restore()
-        size = size or self.model.sized(codec.layout, corpus.rows, self.training.time_budget, device)
+        size = size or self.model.sized(codec.layout, corpus.effective_rows, self.training.time_budget, device)
         network = build(codec.layout, size, self.training.seed).to(device)
         if first:
             self.events.put(
@@ -108,13 +109,16 @@ def _restore() -> tuple[TrainState | None, ModelConfig | None]:
 
 
 def _report_rows(model: Synthesizer, corpus: Corpus) -> ReportRows:
-    rng, held_out = np.random.default_rng(0), corpus.held_out()
-    rows = min(corpus.rows - len(held_out), _REPORT_ROWS, max(256, _REPORT_BITS // corpus.layout.bits))
-    trained_on = next(corpus.batches(rows, rng, torch.device("cpu"))).int().numpy()
-    columns = {column.name: column.kind for column in model.codec.describe() if column.kind != "key"}
-    return ReportRows(
-        trained_on=model.codec.decode(trained_on, rng).select(list(columns)),
-        held_out=model.codec.decode(rng.permutation(held_out)[:rows], rng).select(list(columns)),
-        synthetic=model.sample(rows, seed=0).select(list(columns)),
-        kinds=CodecConfig(columns={name: kind for name, kind in columns.items() if kind == "category"}),
-    )
+    codec, rng = model.codec, np.random.default_rng(0)
+    trained_on = corpus.trained_on(rng)[: min(_REPORT_ROWS, max(256, _REPORT_BITS // corpus.layout.bits))]
+    kinds = {column.name: column.kind for column in codec.describe() if column.kind != "key"}
+
+    def compared(table: pa.Table, subjects: NDArray[np.int64]) -> pa.Table:
+        table = table.select([name for name in kinds if name != codec.subject])
+        return table.append_column(codec.subject, [subjects]) if codec.subject else table
+
+    real = (trained_on, corpus.held_out()[: len(trained_on)])
+    tables = [compared(codec.decode(corpus.cells(codes), rng), corpus.subjects(codes)) for codes in real]
+    synthetic = compared(model.sample(len(trained_on), seed=0), -1 - np.arange(len(trained_on)))
+    declared = {name: kind for name, kind in kinds.items() if kind == "category"}
+    return ReportRows(tables[0], tables[1], synthetic, CodecConfig(declared, subject=codec.subject or False))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells, Field
 from qtd_ray.codec import arrays
 from qtd_ray.codec.draws import Draws
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.summary import ColumnSummary, FitSettings, Statistic
 
@@ -42,6 +43,7 @@ class ColumnDescription:
         bits: The bits of all its fields.
         withheld: How many training rows have a value that is not kept.
         nullable: Whether null can be drawn.
+        kept: What a model holds of its real values.
         categories: The values of a category, most frequent first.
         min: The least number or date that can be drawn.
         max: The greatest.
@@ -54,6 +56,7 @@ class ColumnDescription:
     bits: int
     withheld: int
     nullable: bool
+    kept: str
     categories: tuple[Any, ...] | None = None
     min: Any = None
     max: Any = None
@@ -100,13 +103,13 @@ class Column(ABC):
         return cls.is_default_for(dtype)
 
     @classmethod
-    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> Statistic | None:
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, tally: Tally) -> Statistic | None:
         """What the kind needs of a piece of any column that it accepts, beyond what every `ColumnSummary` has.
 
         Args:
             column: The piece as the table has it.
             plain: The same values in their plain type.
-            cap: How many distinct values the statistic may hold.
+            tally: Counts one value for each row that is not null, by subject if the table has subjects.
         """
         return None
 
@@ -162,6 +165,10 @@ class Column(ABC):
         """Every value that can be drawn but null, if the kind keeps a list of them."""
         return None
 
+    def drawn_as(self, field: pa.Field) -> pa.Field:
+        """The column's place in the schema of drawn rows. NaN comes out as null, even where the table allowed none."""
+        return field.with_nullable(field.nullable or self.nullable)
+
     def cast(self, array: pa.Array, dtype: pa.DataType) -> pa.Array:
         """Decoded values in the schema's type. A dictionary starts with `categories`, so all batches share it."""
         if not pa.types.is_dictionary(dtype):
@@ -189,6 +196,10 @@ class Column(ABC):
 
     # Describing and storing
 
+    def kept(self) -> str:
+        """What a model holds of the column's real values, for a user to read."""
+        return "no value"
+
     def details(self) -> dict[str, Any]:
         """The attributes of a `ColumnDescription` that only this kind sets."""
         return {}
@@ -198,9 +209,8 @@ class Column(ABC):
         cells, details = sum(each.size for each in self.fields if each.size > 1) or 1, self.details()
         constant = cells == 1 and not self.withheld and details.get("min") == details.get("max")
         details = {"kind": "constant" if constant else self.kind} | details
-        return ColumnDescription(
-            self.name, str(dtype), cells=cells, bits=bits, withheld=self.withheld, nullable=self.nullable, **details
-        )
+        details |= {"withheld": self.withheld, "nullable": self.nullable, "kept": self.kept()}
+        return ColumnDescription(self.name, str(dtype), cells=cells, bits=bits, **details)
 
     def to_record(self) -> Record:
         """All that was fitted, as JSON. A kind adds its own keys to these."""

@@ -16,9 +16,11 @@ from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, Decoder, Notice, Weights, field_of, row_counts
 from qtd_ray.codec.columns.ordered import loses_digits
 from qtd_ray.codec.columns.value_set import among
+from qtd_ray.codec.identifiers.forms import is_personal
 from qtd_ray.codec.limits import MOST_LEVELS
-from qtd_ray.codec.messages import suggestion
+from qtd_ray.codec.messages import counted, suggestion
 from qtd_ray.codec.numbers.counts import Counts, Frequencies, select
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.summary import ColumnSummary, FitSettings
 
@@ -70,10 +72,11 @@ class Category(Column):
         return cls.is_default_for(dtype) or arrays.is_ordered(dtype)
 
     @classmethod
-    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> DictionaryOrder | None:
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, tally: Tally) -> DictionaryOrder | None:
         if not _is_ordered_dictionary(column.type):
             return None
-        ranks = ({value: i for i, value in enumerate(chunk.dictionary[:cap].to_pylist())} for chunk in column.chunks)
+        levels = (chunk.dictionary[: tally.cap].to_pylist() for chunk in column.chunks)
+        ranks = ({value: i for i, value in enumerate(each)} for each in levels)
         return reduce(DictionaryOrder.merge, map(DictionaryOrder, ranks), DictionaryOrder({}))
 
     @classmethod
@@ -88,6 +91,8 @@ class Category(Column):
     @classmethod
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Category:
         column = cls.of(summary.name, summary.type, summary.frequencies, summary.rows, settings.min_count)
+        if arrays.is_text(summary.type) and summary.name not in settings.kinds:
+            column = column._without(np.array([is_personal(each) for each in column.levels.to_pylist()], bool))
         if not _is_ordered_dictionary(summary.schema_type):
             return column
         rank = summary.part(DictionaryOrder).rank
@@ -107,10 +112,16 @@ class Category(Column):
         withheld = max(frequencies.rows - int(counts.sum()), not frequencies.complete)
         return cls(name, dtype, rows - frequencies.rows, int(withheld), levels, counts)
 
+    def _without(self, withheld: arrays.Mask) -> Category:
+        kept, rows = np.flatnonzero(~withheld), self.withheld + int(self.counts[withheld].sum())
+        return replace(self, withheld=rows, levels=arrays.take(self.levels, kept), counts=self.counts[kept])
+
     def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
         if self.withheld:
             crowded = len(self.levels) == MOST_LEVELS or not summary.frequencies.complete
-            which = "All but the most frequent values" if crowded else f"Values in fewer than {settings.min_count} rows"
+            which = "All but the most frequent values" if crowded else f"Values in {settings.too_few}"
+            if not crowded and len(summary.frequencies.frequent(settings.min_count)[1]) > len(self.levels):
+                which += ", and those that hold an e-mail address or an IBAN,"
             yield f"{which} come out as {PLACEHOLDER if arrays.is_text(self.type) else 'frequent ones'}", self.withheld
 
     @cached_property
@@ -158,6 +169,9 @@ class Category(Column):
         if not len(inside := np.flatnonzero((values >= low) & (values <= high))):
             raise ValueError(f"column {self.name!r} has no value in the given range")
         return among(self, arrays.take(self.levels, inside))
+
+    def kept(self) -> str:
+        return f"{counted(len(self.levels), 'value')}, as written"
 
     def details(self) -> dict[str, Any]:
         return {"categories": tuple(literals.to_json(self.categories))}

@@ -16,7 +16,7 @@ from qtd_ray.codec.columns.vector import Vector
 from qtd_ray.codec.messages import suggestion
 from qtd_ray.codec.summary import ColumnSummary, FitSettings
 
-KINDS: tuple[type[Column], ...] = (Number, Category, Timestamp, Key, FreeText, Vector)
+KINDS: tuple[type[Column], ...] = (Number, Key, Category, Timestamp, FreeText, Vector)
 """What a column can be. If several recognise it, its type's default has it, or else the first."""
 
 
@@ -45,13 +45,16 @@ def _among(kinds: tuple[type[Column], ...], dtype: pa.DataType) -> tuple[type[Co
     return tuple(sorted(possible, key=lambda kind: not kind.is_default_for(dtype)))
 
 
+def choose_kind(summary: ColumnSummary, settings: FitSettings, guess: bool = True) -> type[Column]:
+    """A column's declared kind; else, if ``guess``, one that recognises it; else its type's default."""
+    if summary.name in settings.kinds:
+        return kind_named(settings.kinds[summary.name], summary.name)
+    possible = kinds_for(summary.type)
+    return next((kind for kind in possible if guess and kind.recognises(summary, settings)), possible[0])
+
+
 def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True) -> Column:
-    """The encoding of a column as its declared kind; else, if ``guess``, one that recognises it; else its default."""
+    """The encoding of a column as the kind that `choose_kind` gives."""
     if not summary.present:
         return Empty.fit(summary, settings)
-    if summary.name in settings.kinds:
-        kind = kind_named(settings.kinds[summary.name], summary.name)
-    else:
-        possible = kinds_for(summary.type)
-        kind = next((kind for kind in possible if guess and kind.recognises(summary, settings)), possible[0])
-    return kind.fit(summary, settings) or Empty.fit(summary, settings)
+    return choose_kind(summary, settings, guess).fit(summary, settings) or Empty.fit(summary, settings)

@@ -16,7 +16,8 @@ from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import UNSEEN_NATS, Weights, field_of, row_counts
 from qtd_ray.codec.columns.ordered import OrderedColumn
-from qtd_ray.codec.numbers.cells import choose_cuts, edges_at, just_below, retained
+from qtd_ray.codec.messages import counted
+from qtd_ray.codec.numbers.cells import choose_cuts, edges_at, just_below, retained, unique_cuts
 from qtd_ray.codec.numbers.density import fit_mixture
 from qtd_ray.codec.numbers.mixture import Mixture, Progressions
 from qtd_ray.codec.numbers.sketch import Distribution, WeightedValues
@@ -64,16 +65,13 @@ class Number(OrderedColumn):
         half = settings.half_width if pa.types.is_integer(dtype) or pa.types.is_floating(dtype) else None
         if settings.grid == "uniform":
             edges, mixture = _uniform(points, kept, cells, half, dtype)
-        elif len(inside) <= cells and _mostly_recurs(inside, settings.min_count):
-            edges = edges_at(inside.values, np.arange(1, len(inside)))
-            mixture = Mixture(Progressions.single(inside.values), np.arange(len(inside)), inside.weights, len(inside))
         else:
-            edges = edges_at(inside.values, choose_cuts(inside, cells, settings.min_count))
-            mixture = fit_mixture(points, kept, edges, settings.min_count)
-        counts = np.bincount(edges.searchsorted(points.values, "right"), points.weights, mixture.cells).astype(float)
+            edges, mixture = _quantiles(points, kept, cells, settings.min_count)
+        weights = points.weights * numbers.unit
+        counts = np.bincount(edges.searchsorted(points.values, "right"), weights, mixture.cells).astype(float)
         np.add.at(counts, [0, -1], numbers.infinite)
         low, high = (-half, half) if half else inside.values[[0, -1]]
-        beyond = points.weights[(points.values < low) | (points.values > high)].sum() + numbers.infinite.sum()
+        beyond = weights[(points.values < low) | (points.values > high)].sum() + numbers.infinite.sum()
         return cls(name, dtype, nulls, round(beyond), edges, counts, mixture)
 
     @cached_property
@@ -168,6 +166,11 @@ class Number(OrderedColumn):
             0: np.append(mixture.totals / self.mixture.totals, [0] * bool(self.nulls))
         }
 
+    def kept(self) -> str:
+        exact = int(np.count_nonzero(self.mixture.components.count == 1))
+        kept = [counted(exact, "exact value")] * bool(exact) + ["a histogram"] * (not self.is_enumerated)
+        return " and ".join(kept)
+
     def to_record(self) -> Record:
         mixture, components = self.mixture, self.mixture.components
         return super().to_record() | {
@@ -196,9 +199,17 @@ class Number(OrderedColumn):
         return cls(name, dtype, *row_counts(record), edges, counts, mixture)
 
 
-def _mostly_recurs(points: WeightedValues, min_count: int) -> bool:
-    """Whether these are a few codes or counts, rather than a few measurements."""
-    return bool(points.exact_rows[points.exact_rows >= max(min_count, 2)].sum() >= 0.9 * points.weights.sum())
+def _quantiles(points: WeightedValues, kept: slice, cells: int, min_count: int) -> tuple[Numbers, Mixture]:
+    """Cells that follow the data. Of a few codes or counts, each that may be kept has a cell to itself."""
+    inside = points[kept]
+    frequent = np.flatnonzero(inside.support >= min_count)
+    recurring = inside.weights[inside.support >= max(min_count, 2)].sum()
+    few = len(inside) <= cells and recurring >= 0.9 * inside.weights.sum()
+    cuts = unique_cuts(len(inside), frequent, frequent + 1) if few else choose_cuts(inside, cells, min_count)
+    edges = edges_at(inside, cuts, min_count)
+    if few and len(frequent) == len(inside):
+        return edges, Mixture(Progressions.single(inside.values), frequent, inside.weights, len(inside))
+    return edges, fit_mixture(points, kept, edges, min_count)
 
 
 def _uniform(

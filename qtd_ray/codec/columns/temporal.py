@@ -23,9 +23,10 @@ from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.numbers.cells import outer_limits, retained
 from qtd_ray.codec.numbers.mixture import Mixture, Progressions
-from qtd_ray.codec.numbers.sketch import Distribution, QuantileSketch
+from qtd_ray.codec.numbers.sketch import Distribution
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record, read_array
-from qtd_ray.codec.summary import ColumnSummary, FitSettings
+from qtd_ray.codec.summary import ColumnSummary, FitSettings, Statistic
 
 _EVERY_DAY = np.ones(7, bool)
 
@@ -77,8 +78,8 @@ class CalendarSummary:
 
 @dataclass(frozen=True, eq=False)
 class CalendarStats:
-    days: QuantileSketch
-    times: QuantileSketch
+    days: Statistic
+    times: Statistic
 
     def merge(self, other: CalendarStats) -> CalendarStats:
         return CalendarStats(self.days.merge(other.days), self.times.merge(other.times))
@@ -131,9 +132,9 @@ class Timestamp(OrderedColumn):
         return arrays.is_datetime(dtype)
 
     @classmethod
-    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> CalendarStats:
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, tally: Tally) -> CalendarStats:
         days, times = day_and_time(arrays.to_numbers(plain.drop_null()), plain.type)
-        return CalendarStats(QuantileSketch.of(days, cap), QuantileSketch.of(times, cap))
+        return CalendarStats(tally.sketch(days), tally.sketch(times))
 
     @classmethod
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Timestamp | None:
@@ -144,16 +145,15 @@ class Timestamp(OrderedColumn):
         kept = retained(instants, settings.min_count)
         if day is None or time is None or not len(instants[kept]):
             return None
-        weekdays = (
-            np.zeros(0) if day.mixture.single_valued.all() else np.bincount(_weekday(days.values), days.weights, 7)
-        )
+        rows = days.weights * calendar.days.unit
+        weekdays = np.zeros(0) if day.mixture.single_valued.all() else np.bincount(_weekday(days.values), rows, 7)
         if not weekdays.all():
             split = _by_weekday(day.mixture, weekdays > 0)
             mixture = replace(split, cell=split.cell // 7, cells=day.mixture.cells)
             day = replace(day, mixture=mixture) if mixture.totals.all() else day
         time = time if time.mixture.cells > 1 else replace(time, nulls=0)
         low, high = (int(limit[0]) for limit in outer_limits(instants, kept, settings.min_count))
-        withheld = round(instants.weights.sum() - instants[kept].weights.sum())
+        withheld = round((instants.weights.sum() - instants[kept].weights.sum()) * summary.numbers.unit)
         whole = cls(name, dtype, day.nulls, withheld, day, weekdays.astype(float), time, low, high)
         if not (parts := whole._parts):
             return None
@@ -261,6 +261,9 @@ class Timestamp(OrderedColumn):
         return {
             j: np.arange(each.size) < each.ordered for j, each in enumerate(self.fields) if self.nulls and each.size > 1
         }
+
+    def kept(self) -> str:
+        return f"of the days, {self.day.kept()}" + f"; of the times, {self.time.kept()}" * (self.time.mixture.cells > 1)
 
     def to_record(self) -> Record:
         parts = {"day": self.day.to_record(), "weekdays": self.weekdays.tolist(), "time": self.time.to_record()}

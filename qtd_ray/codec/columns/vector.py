@@ -18,9 +18,10 @@ from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.columns.ordered import tail_notices
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.limits import check_width, most_distinct
-from qtd_ray.codec.numbers.sketch import Distribution, QuantileSketch
+from qtd_ray.codec.numbers.sketch import Distribution
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record
-from qtd_ray.codec.summary import ColumnSummary, FitSettings
+from qtd_ray.codec.summary import ColumnSummary, FitSettings, Statistic
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,12 @@ class ElementSummary:
 
 @dataclass(frozen=True, eq=False)
 class ElementStats:
-    elements: tuple[QuantileSketch, ...]
+    elements: tuple[Statistic, ...]
 
     def merge(self, other: ElementStats) -> ElementStats:
         # A piece without lists has no elements.
         shorter, longer = sorted((self.elements, other.elements), key=len)
-        return ElementStats((*map(QuantileSketch.merge, shorter, longer), *longer[len(shorter) :]))
+        return ElementStats((*(a.merge(b) for a, b in zip(shorter, longer, strict=False)), *longer[len(shorter) :]))
 
     def summary(self) -> ElementSummary:
         return ElementSummary(tuple(each.summary() for each in self.elements))
@@ -75,11 +76,12 @@ class Vector(Column):
         return arrays.is_list(dtype) and arrays.is_number(dtype.value_type)
 
     @classmethod
-    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, cap: int) -> ElementStats:
+    def measure(cls, name: str, column: pa.ChunkedArray, plain: pa.Array, tally: Tally) -> ElementStats:
         length = int(next(iter(arrays.list_lengths(plain)), 0))
         check_width(length)
-        cap, elements = min(cap, most_distinct(length)), zip(*_elements(plain, name, length), strict=True)
-        return ElementStats(tuple(QuantileSketch.of(values[valid], cap) for values, valid in elements))
+        tally = tally.capped(min(tally.cap, most_distinct(length)))
+        elements = zip(*_elements(plain, name, length), strict=True)
+        return ElementStats(tuple(tally.rows(valid).sketch(values[valid]) for values, valid in elements))
 
     @classmethod
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Vector | None:
@@ -130,6 +132,9 @@ class Vector(Column):
         elements = draws.plain(self.name).flatten()
         medians = arrays.take(elements, draws.median(elements))
         return pa.FixedSizeListArray.from_arrays(medians, len(self.members)).cast(draws.table[self.name].type)
+
+    def kept(self) -> str:
+        return "of each element, a histogram and the values that recur"
 
     def details(self) -> dict[str, Any]:
         return {"kind": self.kind}  # A vector is described as one even if it is constant.

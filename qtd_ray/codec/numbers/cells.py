@@ -28,15 +28,14 @@ Cuts = NDArray[np.intp]
 def retained(points: WeightedValues, min_count: int) -> slice:
     """The values that have at least ``min_count`` rows at or beyond them, on both sides."""
     start, cut = (
-        int(np.searchsorted(np.cumsum(exact_rows), min_count))
-        for exact_rows in (points.exact_rows, points.exact_rows[::-1])
+        int(np.searchsorted(np.cumsum(support), min_count)) for support in (points.support, points.support[::-1])
     )
     return slice(start, max(start, len(points) - cut))
 
 
 def outer_limits(points: WeightedValues, kept: slice, min_count: int) -> tuple[Numbers, Numbers]:
     """The bounds of what is drawn: the outermost retained value if it recurs, else halfway to the first withheld."""
-    values, (low_rows, high_rows) = points.values, points.exact_rows[kept][[0, -1]]
+    values, (low_rows, high_rows) = points.values, points.support[kept][[0, -1]]
     floor, ceiling = values[kept][:1], values[kept][-1:]
     if kept.start > 0 and low_rows < min_count:
         floor = np.minimum(floor, just_above(midpoint(values[kept.start - 1 : kept.start], floor)))
@@ -92,17 +91,17 @@ def choose_cuts(points: WeightedValues, cells: int, min_count: int) -> Cuts:
 
 def _spikes(points: WeightedValues, cells: int, min_count: int) -> NDArray[np.intp]:
     """The positions of the values that have more rows than an equal share of the remaining cells would hold."""
-    recurring = np.flatnonzero(points.exact_rows >= max(min_count, 2))
-    top = recurring[np.argsort(-points.exact_rows[recurring], kind="stable")][: (cells - 1) // 2]
+    recurring = np.flatnonzero(points.support >= max(min_count, 2))
+    top = recurring[np.argsort(-points.support[recurring], kind="stable")][: (cells - 1) // 2]
     rows = points.weights[top]
     remaining = points.weights.sum() - np.cumsum(rows) + rows
     return top[np.logical_and.accumulate(rows * (cells - np.arange(len(top))) >= remaining)][: max(1, cells // 3)]
 
 
-def edges_at(values: Numbers, cuts: Cuts) -> Numbers:
-    """The least value of each cell but the first: halfway across a cut, but tight around a cell of one value."""
-    below, above = values[cuts - 1], values[cuts]
-    alone = np.diff(np.r_[0, cuts, len(values)]) == 1
+def edges_at(points: WeightedValues, cuts: Cuts, min_count: int) -> Numbers:
+    """The least value of each cell but the first: halfway across a cut, but tight around a spike."""
+    below, above = points.values[cuts - 1], points.values[cuts]
+    alone = (np.diff(np.r_[0, cuts, len(points)]) == 1) & (points.support[np.r_[0, cuts]] >= min_count)
     halfway = np.maximum(midpoint(below, above), just_above(below))
     return np.select([alone[:-1] == alone[1:], alone[1:]], [halfway, above], just_above(below))
 

@@ -34,6 +34,8 @@ class Frequencies:
         rows: How many values were counted.
         complete: Whether these are all the values, with exact counts. If not, they are the frequent ones, estimated.
         unique: Whether hardly any row shares its value with another.
+        mean_count: The mean over the rows of how many rows have their value.
+        subjects: If the table has subjects, how many have each value. They are counted only up to ``min_count``.
     """
 
     values: Values
@@ -41,10 +43,12 @@ class Frequencies:
     rows: int
     complete: bool = True
     unique: bool = False
+    mean_count: float = 1.0
+    subjects: Counts | None = None
 
     def frequent(self, min_count: int) -> tuple[Values, Counts]:
         """The values that get a cell as categories, most frequent first; equally frequent ones in sorted order."""
-        kept = np.flatnonzero(self.counts >= min_count)
+        kept = np.flatnonzero((self.counts if self.subjects is None else self.subjects) >= min_count)
         if not isinstance(self.values, np.ndarray):
             kept = kept[pc.sort_indices(select(self.values, kept)).to_numpy()]
         kept = kept[np.argsort(-self.counts[kept], kind="stable")][:MOST_LEVELS]
@@ -95,15 +99,16 @@ class ValueCounts:
         """Every value and its count; beyond the cap, those in at least 64 / cap of the rows, with close estimates."""
         # The sum of squared counts equals the rows only if no value repeats. A count sketch estimates that sum.
         squares = np.square(self.counts if self.sketch is None else self.sketch, dtype=float).sum(axis=-1).mean()
-        unique = bool(squares <= self.rows * (1.01 if self.exact else 1.05))
+        mean_count = float(squares / max(self.rows, 1))
+        unique = mean_count <= (1.01 if self.exact else 1.05)
         if self.sketch is None:
-            return Frequencies(self.values, self.counts, self.rows, True, unique)
+            return Frequencies(self.values, self.counts, self.rows, True, unique, mean_count)
         least = 64 * self.rows / self.cap
         candidates = select(self.values, np.flatnonzero(self.counts >= least / 4))
         slots = zip(self.sketch, self._slots(candidates), strict=True)
         counts = np.median([row[slot] * sign for row, (slot, sign) in slots], axis=0).astype(np.int64)
         frequent = np.flatnonzero(counts >= least)
-        return Frequencies(select(candidates, frequent), counts[frequent], self.rows, False, unique)
+        return Frequencies(select(candidates, frequent), counts[frequent], self.rows, False, unique, mean_count)
 
     def _sketched(self) -> Counts:
         if self.sketch is not None:

@@ -41,6 +41,7 @@ def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: 
         starts = _bins(rest, cell, BINS_PER_CELL * (len(edges) + 1), min_count)
         floor, ceiling = outer_limits(points, kept, min_count)
         low, high = _extents(rest.values, starts, floor, ceiling)
+        low, high = _blurred(low, high, np.add.reduceat(rest.weights, starts) < min_count)
         low = np.maximum(low, np.r_[floor, edges][cell[starts]])
         high = np.minimum(high, np.r_[just_below(edges), ceiling][cell[starts]])
         lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
@@ -51,8 +52,8 @@ def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: 
 
 
 def _recurring(points: WeightedValues, min_count: int) -> Mask:
-    too_many = np.sort(points.exact_rows)[-MOST_RECURRING - 1] if len(points) > MOST_RECURRING else 0
-    return points.exact_rows >= max(min_count, 2, too_many + 1)
+    too_many = np.sort(points.support)[-MOST_RECURRING - 1] if len(points) > MOST_RECURRING else 0
+    return points.support >= max(min_count, 2, too_many + 1)
 
 
 def _bins(rest: WeightedValues, cell: NDArray[np.intp], parts: int, min_count: int) -> NDArray[np.intp]:
@@ -79,6 +80,19 @@ def _extents(values: Numbers, starts: NDArray[np.intp], floor: Numbers, ceiling:
     reach[[0, -1]] /= 4  # Outwards, the density is falling.
     below, above = (np.where(reach < room, np.minimum(reach, room).astype(room.dtype), room) for room in (below, above))
     return first - below, last + above
+
+
+def _blurred(low: Numbers, high: Numbers, thin: Mask) -> tuple[Numbers, Numbers]:
+    """The ``thin`` bins widened to a grid of about their width, since their ends would tell their few values."""
+    exponent = np.frexp(high / 2 - low / 2)[1]
+    if low.dtype.kind == "f":
+        width = np.ldexp(1.0, exponent)
+        wide = np.floor(low / width) * width, np.ceil(high / width) * width
+    else:
+        below_width = (1 << exponent.clip(0, 62).astype(np.int64)) - 1
+        wide = low & ~below_width, high | below_width
+    thin = thin & (low < high)
+    return np.maximum.accumulate(np.where(thin, wide[0], low)), np.where(thin, wide[1], high)
 
 
 def _levels(values: Numbers) -> NDArray[np.int8]:

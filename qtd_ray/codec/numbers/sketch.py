@@ -22,19 +22,19 @@ class WeightedValues:
 
     Attributes:
         values: Distinct, and sorted.
-        weights: The rows that each stands for.
-        exact_rows: The rows known to have exactly that value.
+        weights: The rows that each stands for, in units of `Distribution.unit`.
+        support: The rows known to have exactly that value; or its subjects, if they are too few to keep it.
     """
 
     values: Numbers
     weights: NDArray[np.float64]
-    exact_rows: Counts
+    support: Counts
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, which: slice | NDArray[np.bool_]) -> WeightedValues:
-        return WeightedValues(self.values[which], self.weights[which], self.exact_rows[which])
+        return WeightedValues(self.values[which], self.weights[which], self.support[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,13 @@ class Distribution:
         points: The finite values.
         frequencies: The counts of those that are known exactly.
         infinite: The rows at −∞ and at +∞.
+        unit: The rows that a weight of 1 stands for. It is more than 1 where subjects repeat their own values.
     """
 
     points: WeightedValues
     frequencies: Frequencies
     infinite: Counts
+    unit: float = 1.0
 
     @property
     def rows(self) -> int:
@@ -135,8 +137,8 @@ class QuantileSketch:
             home = start + np.searchsorted(buckets.low[start:stop], spike, "right") - 1
             counts[i] = min(counts[i], rest[home])
             rest[home] -= counts[i]
-        exact_rows = np.where(buckets.low == buckets.high, rest, 1)
+        support = np.where(buckets.low == buckets.high, rest, 1)
         values = np.concatenate([spikes, buckets.low, buckets.high])
         distinct, halves = count(values, np.concatenate([2 * counts, rest, rest]))
-        _, certain = count(values, np.concatenate([counts, exact_rows, buckets.low != buckets.high]))
+        _, certain = count(values, np.concatenate([counts, support, buckets.low != buckets.high]))
         return WeightedValues(distinct, halves / 2, certain)[halves > 0]

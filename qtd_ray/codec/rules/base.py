@@ -20,6 +20,7 @@ from qtd_ray.bits import Cells, Exclusion, Field
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Weights
 from qtd_ray.codec.draws import Draws
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.cells.axis import cut_at
@@ -40,7 +41,8 @@ class FitContext:
 
     Attributes:
         summaries: The summary of each column.
-        sample: The table's rows, or a `RowSample` of a large one. They include the values that are withheld.
+        sample: The table's rows, or a `RowSample` of a large one; one for each subject, if it has subjects. They
+            include the values that are withheld.
         ignored: What the user has switched off: rules as `Rule.describe` writes them, and whole columns.
         columns: The fitted columns, once every `RuleSpec.fit_columns` has been called.
         claimed: The columns that the rules fitted so far have claimed.
@@ -141,8 +143,8 @@ class RuleSpec(ABC):
         """Raise ValueError if the columns' types, or the ``kinds`` that the user declared, do not suit the rule."""
         return
 
-    def measure(self, table: Mapping[str, pa.Array], cap: int) -> Statistic:
-        """The statistic of one piece of the table, with about ``cap`` distinct values at most."""
+    def measure(self, table: Mapping[str, pa.Array], tally: Tally) -> Statistic:
+        """The statistic of one piece of the table. Values that may be stored are counted by ``tally``."""
         return NoStatistic()
 
     def fit_columns(self, measured: Any, context: FitContext) -> Iterable[Column]:

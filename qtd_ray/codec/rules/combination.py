@@ -20,12 +20,13 @@ from qtd_ray.codec.columns.base import Column, Weights, field_of
 from qtd_ray.codec.columns.categorical import Category
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.messages import in_rows
-from qtd_ray.codec.numbers.counts import Counts, Frequencies, ValueCounts, count
+from qtd_ray.codec.numbers.counts import Counts, Frequencies, count
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected
 from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.syntax import quoted, split_names
-from qtd_ray.codec.summary import FitSettings
+from qtd_ray.codec.summary import FitSettings, Statistic
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
@@ -57,13 +58,13 @@ class CombinationSpec(RuleSpec):
             if kinds.get(name, Category) is not Category or arrays.is_list(dtype) or pa.types.is_null(dtype):
                 raise ValueError(f"column {name!r} is in a seen(...) rule, so it must be a category")
 
-    def measure(self, table: Mapping[str, pa.Array], cap: int) -> ValueCounts:
+    def measure(self, table: Mapping[str, pa.Array], tally: Tally) -> Statistic:
         """The counts of the combinations, each written as a JSON list."""
         columns = [table[name] for name in self.names]
         rows, group = _distinct(np.array([arrays.index_in(each, each) for each in columns]))
         combinations = zip(*(arrays.to_list(arrays.take(each, rows)) for each in columns), strict=True)
         keys = arrays.from_texts([json.dumps(each) for each in combinations], pa.large_string())
-        return ValueCounts(keys, np.bincount(group), len(group), 2 * cap).bounded()
+        return tally.capped(2 * tally.cap).counts(arrays.take(keys, group))
 
     def fit_columns(self, measured: Frequencies, context: FitContext) -> Iterator[Category]:
         """Each column as a category of the values that the kept combinations have."""
@@ -129,7 +130,7 @@ class Combination(Rule):
 
     def notices(self, measured: Frequencies, settings: FitSettings) -> Iterator[str]:
         if self.withheld:
-            rare = f"a combination in fewer than {settings.min_count} rows"
+            rare = f"a combination in {settings.too_few}"
             yield f"{self}: {rare} counts as the most similar one ({in_rows(self.withheld)})."
 
     def describe(self) -> Iterator[RuleDescription]:

@@ -22,6 +22,7 @@ from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import field_of
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.numbers.counts import Counts, Frequencies, hashes
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleSpec
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
@@ -61,7 +62,7 @@ class Matches:
 class TieSearch(RuleSpec):
     """Looks for columns that equal an earlier one in many rows, and far more often than chance would have it."""
 
-    def measure(self, table: Mapping[str, pa.Array], cap: int) -> Matches:
+    def measure(self, table: Mapping[str, pa.Array], tally: Tally) -> Matches:
         """In a wide table, each column is compared with only the nearest before it."""
         columns = {name: array for name, array in table.items() if arrays.is_ordered(array.type)}
         earlier: dict[pa.DataType, list[tuple[str, Numbers, Mask]]] = defaultdict(list)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from qtd_ray.bits import FREE, Evidence
 from qtd_ray.models.autoregressive.calibration import Tilt
+from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.exclusions import Exclusions
 from qtd_ray.models.autoregressive.pairwise import Pairwise
 from qtd_ray.models.autoregressive.relevance import fit_pairwise
@@ -59,8 +60,8 @@ class Autoregressive(Model):
     def has_prior(self) -> bool:
         return bool(self.pairwise.bias.any())
 
-    def fit_prior(self, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
-        fit_pairwise(self.pairwise, cells.T.long().contiguous(), progress, generator)
+    def fit_prior(self, cells: Tensor, subjects: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+        fit_pairwise(self.pairwise, cells.T.long().contiguous(), progress, generator, Clustering.of(subjects))
 
     def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         return self.pairwise.sample(torch.where(self.cube.is_context, cells.T.long(), FREE).contiguous(), generator).T

@@ -7,7 +7,8 @@ With W = σ·V, the weights and the scales together minimise
     nats of the rows + ½·Σ V² + ½·Σ ln(1 + h·σ²).
 
 The last term is the price of a weight's freedom. A pair that explains less than it costs gets a scale of 0, and a
-strong pair is hardly shrunk, however many unrelated columns there are.
+strong pair is hardly shrunk, however many unrelated columns there are. Where a subject has several rows, each
+weight's h is divided by its design effect, and its two terms are multiplied by it.
 """
 
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.interactions import choose_products
 from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
 
@@ -66,9 +68,9 @@ class _Unknowns(nn.Module):
         gains = self.log_gains.mul(0.3).exp().index_select(0, self.field)  # a gain moves much, so it learns slowly
         return torch.cat([pairs, products], 1) * gains, gains
 
-    def penalty(self) -> Tensor:
+    def penalty(self, design_effects: Tensor | float) -> Tensor:
         """−ln of the Gaussian priors of V and of all that is not one of the scales that can reach 0."""
-        scales = [(self.unit, 1), (self.log_scales, 2), (self.log_gains, 4)]
+        scales = [(self.unit * design_effects**0.5, 1), (self.log_scales, 2), (self.log_gains, 4)]
         biases = [(self.intercepts, 0.1), (self.cell_bias, 1), (self.exclusion_bias, 0.1)]
         return torch.stack([precision / 2 * each.square().sum() for each, precision in scales + biases]).sum()
 
@@ -81,15 +83,23 @@ class _Unknowns(nn.Module):
 
 
 @torch.enable_grad()
-def fit_pairwise(model: Pairwise, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+def fit_pairwise(
+    model: Pairwise,
+    cells: Tensor,
+    progress: Iterable[float],
+    generator: torch.Generator,
+    clustering: Clustering | None = None,
+) -> None:
     """Fit ``model`` in place to (F, B) ``cells``, by one step for each share of the work that ``progress`` gives."""
     cube, rows, searched = model.cube, cells.shape[1], False
     unknowns = _Unknowns(model, _LINEAR_SPREAD * keeps_slopes(cells)).to(cells.device)
     optimizer = torch.optim.Adam(unknowns.parameters(), betas=(0.9, 0.99), fused=True)
+    design_effects = _design_effects(model, cells, clustering)
     for step, fraction in enumerate(progress):
         if searching := fraction >= _PRODUCTS_FROM and not searched:
             unknowns.store(model)
-            unknowns.has_product, searched = choose_products(model, cells), True
+            unknowns.has_product, searched = choose_products(model, cells, clustering), True
+            design_effects = _design_effects(model, cells, clustering)
         batch = cells[:, torch.randperm(rows, generator=generator, device=cells.device)[:_BATCH_ROWS]]
         inputs, (spread, gains) = model.inputs(batch), unknowns.prior()
         logits = model.write(torch.addmm(gains * unknowns.intercepts, spread * unknowns.unit, inputs))
@@ -98,10 +108,19 @@ def fit_pairwise(model: Pairwise, cells: Tensor, progress: Iterable[float], gene
         if searching or step % _HESSIAN_STEPS == 0:
             chances = log_probability.detach().exp()
             variances = (model.moment(chances, 2) - model.moment(chances, 1).square()).clamp_(min=0)
-            hessian = variances @ inputs.square().T * (rows / batch.shape[1])
+            hessian = variances @ inputs.square().T * (rows / batch.shape[1] / design_effects)
         nats = -log_probability.gather(0, cube.first_cell + batch).sum(0).mean() * rows
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, (step + 1) / _WARM_UP_STEPS, 2 * (1 - fraction))
         optimizer.zero_grad()
-        (nats + unknowns.penalty() + torch.log1p(hessian * spread.square()).sum() / 2).backward()
+        freedom = torch.log1p(hessian * spread.square()) * design_effects
+        (nats + unknowns.penalty(design_effects) + freedom.sum() / 2).backward()
         optimizer.step()
     unknowns.store(model)
+
+
+def _design_effects(model: Pairwise, cells: Tensor, clustering: Clustering | None) -> Tensor | float:
+    """(M, M + P) that of each weight."""
+    if clustering is None:
+        return 1.0
+    correlations = clustering.correlations(model.inputs(cells))
+    return clustering.design_effects(correlations[: len(model.field), None] * correlations)

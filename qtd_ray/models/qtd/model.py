@@ -103,8 +103,8 @@ class QTD(Model):
     def has_prior(self) -> bool:
         return self.autoregressive.has_prior
 
-    def fit_prior(self, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
-        self.autoregressive.fit_prior(cells, progress, generator)
+    def fit_prior(self, cells: Tensor, subjects: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
+        self.autoregressive.fit_prior(cells, subjects, progress, generator)
 
     def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
         return self.autoregressive.draw_prior(cells, generator)

@@ -11,7 +11,7 @@ from roundtrips import fit, ignorant, stored, summary
 
 from qtd_ray.codec.columns import kinds
 from qtd_ray.codec.columns.base import row_counts
-from qtd_ray.codec.columns.identifier import Key
+from qtd_ray.codec.columns.identifier import FreeText
 from qtd_ray.codec.numbers.counts import Frequencies
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
@@ -32,7 +32,7 @@ class Addresses:
 
 
 @dataclass(frozen=True, eq=False)
-class Email(Key):
+class Email(FreeText):
     """A kind that the package does not know, with a statistic of its own."""
 
     kind = "email"
@@ -44,7 +44,7 @@ class Email(Key):
         return dtype == pa.string()
 
     @classmethod
-    def measure(cls, name, column, plain, cap):
+    def measure(cls, name, column, plain, tally):
         return Addresses(pc.sum(pc.match_substring(plain, "@"), min_count=0).as_py())
 
     @classmethod
@@ -59,7 +59,7 @@ class Email(Key):
 
     @classmethod
     def from_record(cls, name, dtype, record):
-        return cls(name, dtype, *row_counts(record), record["start"], record["domain"])
+        return cls(name, dtype, *row_counts(record), record["start"], domain=record["domain"])
 
 
 EXAMPLES = {

@@ -32,7 +32,7 @@ def test_types_nulls_and_values_come_back(kind, rng):
 
 def test_integers_too_large_for_a_float_keep_every_digit(rng):
     recurring = 2**62 + rng.integers(0, 500, N) * 2 + 1
-    assert set(redrawn(recurring)) == set(recurring)
+    assert set(redrawn(recurring, columns={"x": "number"})) == set(recurring)
     one_offs = 2**60 + rng.integers(0, 10**7, N)
     drawn = redrawn(one_offs)
     assert distance(drawn - 2**60, one_offs - 2**60) < 0.01

@@ -30,6 +30,7 @@ from qtd_ray.codec.messages import in_rows
 from qtd_ray.codec.numbers.cells import retained
 from qtd_ray.codec.numbers.digits import Step, shared_step
 from qtd_ray.codec.numbers.sketch import Distribution, QuantileSketch
+from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record, read_array
 from qtd_ray.codec.rules.base import Columns, FitContext, Rule, RuleDescription, RuleSpec, connected
 from qtd_ray.codec.rules.batch import Batch
@@ -39,7 +40,7 @@ from qtd_ray.codec.rules.orders.search import find_orders
 from qtd_ray.codec.rules.orders.solver import OrderSolver
 from qtd_ray.codec.rules.quantity import cell_ends, floats, pooled
 from qtd_ray.codec.rules.syntax import split_names
-from qtd_ray.codec.summary import FitSettings
+from qtd_ray.codec.summary import FitSettings, Statistic
 
 if TYPE_CHECKING:
     from qtd_ray.codec.config import CodecConfig
@@ -55,11 +56,12 @@ class GapSummary:
 
 @dataclass(frozen=True, eq=False)
 class GapStats:
-    gaps: tuple[QuantileSketch, ...]
+    gaps: tuple[Statistic, ...]
     failures: Numbers
 
     def merge(self, other: GapStats) -> GapStats:
-        return GapStats(tuple(map(QuantileSketch.merge, self.gaps, other.gaps)), self.failures + other.failures)
+        gaps = tuple(ours.merge(theirs) for ours, theirs in zip(self.gaps, other.gaps, strict=True))
+        return GapStats(gaps, self.failures + other.failures)
 
     def summary(self) -> GapSummary:
         return GapSummary(tuple(each.summary() for each in self.gaps), self.failures)
@@ -87,10 +89,10 @@ class OrderSpec(RuleSpec):
                 raise ValueError(f"column {name!r} is ordered by a rule, so it must be a number or a timestamp")
         common_type({name: arrays.plain_type(schema.field(name).type) for name in self.names})
 
-    def measure(self, table: Mapping[str, pa.Array], cap: int) -> GapStats:
+    def measure(self, table: Mapping[str, pa.Array], tally: Tally) -> GapStats:
         dtype, sketches, failures = common_type({name: table[name].type for name in self.names}), [], []
         for gaps, holds, fails in (each.evaluate(table, dtype) for each in self.comparisons):
-            sketches.append(QuantileSketch.of(gaps[holds], cap))
+            sketches.append(tally.rows(holds).sketch(gaps[holds]))
             failures.append(fails.sum())
         return GapStats(tuple(sketches), np.array(failures))
 

@@ -1,0 +1,157 @@
+"""Which columns are identifiers, and which of them is the subject.
+
+The evidence is the form of the values, the groups that they make, and the column's name. Where it is unclear a column
+is protected: a category that is lost can be declared, and a leak cannot be taken back.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from qtd_ray.codec import arrays
+from qtd_ray.codec.identifiers import forms, gazetteer
+from qtd_ray.codec.identifiers.hints import hint
+from qtd_ray.codec.summary import ColumnSummary
+
+FEWEST_SUBJECTS = 10
+_MANY = 20
+"""A column with fewer distinct values is a category, unless its form or its name says that they are people's."""
+
+_MOST_EXAMPLES = 256
+_PERSONAL = ("email", "iban", "card")
+"""The forms that no name of a column outweighs."""
+PARTS_OF_NAMES = ("first name", "last name")
+
+
+def examples(summary: ColumnSummary, most: int | None = _MOST_EXAMPLES) -> list[str]:
+    """Some of a column's distinct values as text; none if they are numbers that are not all whole."""
+    points = summary.numbers.points.values
+    if pa.types.is_floating(summary.type):
+        if not ((points == np.rint(points)) & (np.abs(points) < 2.0**53)).all():
+            return []
+        return [f"{each:.0f}" for each in arrays.to_numbers(summary.sample.distinct(summary.name)[:most])]
+    if getattr(summary.type, "scale", 0):
+        return []
+    return [each.strip() for each in summary.sample.distinct(summary.name)[:most].cast(pa.string()).to_pylist()]
+
+
+def identify(summary: ColumnSummary) -> str:
+    """The form of a column of identifiers: one of `forms.FORMS`, a kind of name, or "code". Else ""."""
+    if not (values := examples(summary)):
+        return ""
+    named, text = hint(summary.name), arrays.is_text(summary.type)
+    found = Counter(filter(None, map(forms.form_of, values))) if text or len(values[0]) > 12 else Counter()
+    form = found.most_common(1)[0][0] if found.total() > len(values) / 2 else ""
+    # One long number in ten passes for a card by chance.
+    if form in _PERSONAL and (form != "card" or text or len(values) >= 5):
+        return form
+    if named.about in ("thing", "time"):
+        return ""
+    if named.says == "phone" and forms.share(values, lambda value: sum(map(str.isdigit, value)) >= 7) > 0.5:
+        return "phone"
+    if not text or forms.share(values, str.isdigit) == 1:
+        return (form if text else "") or "code" * _are_labels(summary, values)
+    if named.says == "address" and len(values) >= FEWEST_SUBJECTS:
+        return form or "address"
+    return form or _names(summary, values) or "code" * _are_handles(summary, values)
+
+
+def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
+    """Whether whole numbers name their groups, and measure nothing."""
+    named, length = hint(summary.name), Counter(map(len, values)).most_common(1)[0]
+    # A bare noun may head a count, of which a few values fill most rows.
+    spread = named.says == "id" or summary.frequencies.mean_count < summary.present / 8
+    if named.says in ("id", "noun") and (length[0] >= 6 or (len(values) >= _fewest(summary) and spread)):
+        return True
+    if len(values) < _MANY or not all(each.isdecimal() for each in values):
+        return False
+    numbers = sorted(map(int, values))
+    if length[0] >= 8 and length[1] >= 0.9 * len(values):
+        rounded = sum(each % 2 == 0 for each in numbers) > 0.9 * len(values) or all(each % 5 == 0 for each in numbers)
+        return not rounded and not all(map(_is_instant, values))
+    if arrays.is_text(summary.type):
+        return bool(summary.sample.constant_within(summary.name)) and length[0] >= 6
+    # Serial numbers, or random digits; but no years, and nothing of which the constant columns are just functions.
+    points = summary.numbers.points
+    serial = not summary.frequencies.complete or len(points) > 0.8 * (numbers[-1] - numbers[0])
+    if not (serial or (length[0] >= 6 and length[1] == len(values))) or 1500 < numbers[0] <= numbers[-1] < 2200:
+        return False
+    constant = summary.sample.constant_within(summary.name)
+    return any(summary.sample.turns(other, summary.name) > 0.3 for other in constant)
+
+
+def _is_instant(digits: str) -> bool:
+    """Whether this could be a date written as digits, or the seconds since 1970 in any unit."""
+    if len(digits) % 3 == 1 and "0.6" < f"{digits[0]}.{digits[1]}" < "2.2":
+        return True
+    try:
+        return 1800 < date.fromisoformat(digits[:8]).year < 2200
+    except ValueError:
+        return False
+
+
+def _are_handles(summary: ColumnSummary, values: Sequence[str]) -> bool:
+    """Whether text of no known form names its groups."""
+    named, one_word = hint(summary.name), forms.share(values, lambda value: " " in value) < 0.1
+    tokens = one_word and forms.share(values, lambda value: any(map(str.isdigit, value))) > 0.8
+    if named.says == "id" or (named.says == "noun" and tokens):
+        return len(values) >= _fewest(summary) or (named.about == "person" and tokens)
+    if len(values) < _MANY:
+        return False
+    if (named.says == "noun" and one_word) or forms.are_codes(values):
+        return True
+    constant = summary.sample.constant_within(summary.name)
+    return any(hint(other).is_trait for other in constant)
+
+
+def _names(summary: ColumnSummary, values: Sequence[str]) -> str:
+    """Which kind of personal name these are, if any."""
+    named, parts = hint(summary.name), [each for each in map(forms.name_parts, values) if each]
+    if named.says in PARTS_OF_NAMES:
+        return named.says
+    whole = sum(len(each) > 1 for each in parts) > len(values) / 2
+    hinted = named.says == "noun" or (named.says == "name" and len(values) >= 3)
+    grouped = len(values) >= _MANY and len(parts) > len(values) / 2 and summary.sample.constant_within(summary.name)
+    if not (hinted or (named.says == "name" and named.about) or (whole and len(values) >= 3) or grouped):
+        return ""
+    first = sum(each[0] in gazetteer.known_names("first") for each in parts) / len(values)
+    last = sum(each[-1] in gazetteer.known_names("last") for each in parts) / len(values)
+    if whole:
+        known = max(first, last) >= 0.4 if hinted else first >= 0.6 and last >= 0.3
+    else:
+        known = max(first, last) >= (0.5 if hinted else 0.8)
+    # The lists lack most of the world's names, so a column that is headed just "name" needs few that they know.
+    bare = len(values) >= _MANY and not named.rest and (max(first, last) >= 0.15 or forms.share(values, str.isascii) < 0.5)
+    if known or (named.says == "name" and (named.about or bare)):
+        return "name" if whole or not known else "first name" if first >= last else "last name"
+    return ""
+
+
+def _fewest(summary: ColumnSummary) -> int:
+    named = hint(summary.name)
+    return FEWEST_SUBJECTS if named.about == "person" or named.rest == "id" else _MANY
+
+
+def choose_subject(keys: Iterable[ColumnSummary], min_count: int) -> str | None:
+    """Which of the table's identifiers says whose a row is; or None if each row is a subject of its own.
+
+    People come before their orders, and those before the staff who serve them. Then comes the identifier that the most
+    columns are constant within.
+    """
+    ranked = []
+    for summary in keys:
+        form, named, frequencies = identify(summary), hint(summary.name), summary.frequencies
+        groups = len(frequencies.counts) if frequencies.complete else frequencies.rows / frequencies.mean_count
+        constant = len(summary.sample.constant_within(summary.name))
+        personal = named.about == "person" or form in ("email", "phone", "name", "address", "iban", "card")
+        repeats = groups < frequencies.rows if frequencies.complete else personal or not frequencies.unique
+        tier = 0 if named.about == "staff" or form in PARTS_OF_NAMES else 3 if personal else 1 + bool(named.says)
+        names_one = constant or form not in PARTS_OF_NAMES
+        if groups >= max(FEWEST_SUBJECTS, 2 * min_count) and (repeats or personal) and names_one:
+            ranked.append(((tier, constant, groups), summary.name if repeats else None))
+    return max(ranked, key=lambda each: each[0])[1] if ranked else None
