@@ -10,6 +10,7 @@ import torch
 from laws import Law
 
 import qtd_ray
+from qtd_ray.bits import SUBJECT_HASH, BitLayout, Field
 from qtd_ray.formats import checkpoint
 from qtd_ray.models.config import ModelConfig, build
 from qtd_ray.training import Corpus, TrainConfig, loop, train
@@ -141,3 +142,25 @@ def test_too_few_rows_are_refused():
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         TrainConfig(**setting)
+
+
+def by_subject(rows_each):
+    """A corpus in three shards, whose one field has the number of each row's subject."""
+    subjects = np.random.default_rng(0).permutation(np.repeat(np.arange(len(rows_each)), rows_each))
+    layout = BitLayout((Field(np.full(len(rows_each), 1 / len(rows_each))),))
+    hashed = (subjects * 2_654_435_761).astype(SUBJECT_HASH)[:, None].view(np.uint8)
+    shards = np.array_split(np.hstack([layout.pack(subjects[:, None].astype(np.int32)), hashed]), 3)
+    return Corpus(layout, shards, [len(shard) for shard in shards], by_subject=True)
+
+
+def test_subjects_are_held_out_whole_and_the_large_ones_are_seen_no_more_than_the_small():
+    sizes = np.tile([1, 40], 50)
+    rows = by_subject(sizes)
+    held_out = np.bincount(rows.cells(rows.held_out())[:, 0], minlength=100)
+    seen = np.bincount(next(rows.batches(18_000, np.random.default_rng(0), "cpu"))[:, 0], minlength=100)
+    assert np.count_nonzero(held_out) == 10 and (held_out == sizes * (seen == 0)).all()
+    assert seen[seen > 0] == pytest.approx(200, rel=0.25) and rows.effective_rows == 100
+
+
+def test_a_large_table_of_small_subjects_is_not_thinned():
+    assert by_subject(np.full(8000, 3)).effective_rows == 24_000

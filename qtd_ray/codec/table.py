@@ -240,6 +240,14 @@ class TableCodec:
         """Each rule, declared or found."""
         return [each for rule in self.rules for each in rule.describe()]
 
+    def kept(self) -> dict[str, Any]:
+        """What a model with this codec holds of the real table besides its weights, as plain data."""
+        columns = {
+            each.name: {"kind": each.kind, "kept": each.kept, "rows_withheld": each.withheld}
+            for each in self.describe()
+        }
+        return {"subject": self.subject, "columns": columns, "rules": [each.text for each in self.describe_rules()]}
+
     def best_guess(self, draws: Sequence[pa.Table], filled: Collection[str]) -> pa.Table:
         """One table from ``draws``, which are completions of one table and differ only in the columns ``filled``."""
         if len(draws) == 1:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
@@ -53,6 +54,7 @@ class Run:
     def __init__(self, name: str, params: Mapping[str, object]) -> None:
         self._name, self._store = name, tracking_uri()
         self._params = deque([params])
+        self._documents: deque[tuple[str, dict[str, Any]]] = deque()
         self._metrics: deque[Metric] = deque()
         self._checkpoints: deque[Checkpoint] = deque(maxlen=1)
         self._closing = threading.Event()
@@ -67,6 +69,10 @@ class Run:
     def log_params(self, params: Mapping[str, object]) -> None:
         """Add settings. In MLflow they cannot change, so one that the run already has keeps its first value."""
         self._params.append(params)
+
+    def log_document(self, name: str, content: dict[str, Any]) -> None:
+        """Add a JSON artifact."""
+        self._documents.append((name, content))
 
     def log_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Replace the run's checkpoint."""
@@ -117,6 +123,10 @@ class Run:
             new = [Param(name, str(value)) for name, value in self._params[0].items() if name not in known]
             self._client.log_batch(run_id, params=new)
             self._params.popleft()
+        while self._documents:
+            name, content = self._documents[0]
+            self._client.log_dict(run_id, content, name)
+            self._documents.popleft()
         while sent := list(self._metrics)[:_BATCH_METRICS]:
             self._client.log_batch(run_id, metrics=sent)
             for _ in sent:

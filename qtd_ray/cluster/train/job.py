@@ -89,6 +89,7 @@ def train(
         )
 
     run = Run(f"job-{folder.id}", _params(folder.settings, shards, group))
+    run.log_document("kept.json", shards.codec.kept())
     try:
         samples = group.train(shards, model, replace(training, seed=folder.settings["seed"]), out, folder, run, watcher)
     except BaseException:
@@ -148,7 +149,7 @@ def _shards(data: Any, spare: str, read: ReadOptions | None, codec: CodecConfig 
 
 def _params(settings: Mapping[str, Any], shards: Shards, group: Group) -> dict[str, Any]:
     table = {"rows": sum(shards.sizes), "columns": len(shards.codec.schema), "bits": shards.codec.layout.bits}
-    chosen = {name: value for name, value in settings.items() if value is not None}
+    chosen = {name: value for name, value in {**settings, "subject": shards.codec.subject}.items() if value is not None}
     return chosen | table | {"workers": group.workers, "per_worker": group.resources}
 
 

@@ -36,7 +36,9 @@ TIMES = _set("year years yr quarter month months week weeks day days date time t
 _LABELS = _set("id key uuid guid identifier token login username userid handle")
 _NUMBERED = _set("no nr num number code ref")
 _DOCUMENTS = _set("ssn sin nino nhs mrn passport iban imei pid hid uid ptid subjid usubjid idnum idcode idno")
-_NUMBERED_THINGS = _set("case household order invoice ticket policy claim loan card contract serial record licence license security")
+_NUMBERED_THINGS = _set(
+    "case household order invoice ticket policy claim loan card contract serial record licence license security"
+)
 _PHONES = _set("phone telephone tel mobile cell cellphone fax msisdn")
 _STREETS = _set("address addr street")
 _FIRST, _LAST = _set("first given fore firstname forename fname"), _set("last family sur surname lastname lname maiden")
@@ -89,7 +91,11 @@ def _says(words: list[str]) -> str:
     *_, before, last = ["", "", *(words[:-1] if numbered else words)]
     if last in _PHONES and (last != "cell" or not before):
         return "phone"
-    if last in _LABELS | _DOCUMENTS or words[:1] == ["id"] or (numbered and last in _PERSONS | STAFF | _NUMBERED_THINGS):
+    if (
+        last in _LABELS | _DOCUMENTS
+        or words[:1] == ["id"]
+        or (numbered and last in _PERSONS | STAFF | _NUMBERED_THINGS)
+    ):
         return "id"
     if last in _NAMES:
         return "first name" if _FIRST & {before, last} else "last name" if _LAST & {before, last} else "name"

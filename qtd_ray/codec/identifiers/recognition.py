@@ -126,7 +126,9 @@ def _names(summary: ColumnSummary, values: Sequence[str]) -> str:
     else:
         known = max(first, last) >= (0.5 if hinted else 0.8)
     # The lists lack most of the world's names, so a column that is headed just "name" needs few that they know.
-    bare = len(values) >= _MANY and not named.rest and (max(first, last) >= 0.15 or forms.share(values, str.isascii) < 0.5)
+    bare = (
+        len(values) >= _MANY and not named.rest and (max(first, last) >= 0.15 or forms.share(values, str.isascii) < 0.5)
+    )
     if known or (named.says == "name" and (named.about or bare)):
         return "name" if whole or not known else "first name" if first >= last else "last name"
     return ""

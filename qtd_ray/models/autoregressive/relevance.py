@@ -45,7 +45,7 @@ class _Unknowns(nn.Module):
 
     def __init__(self, model: Pairwise, linear_spread: float) -> None:
         super().__init__()
-        self.field, self.sizes, first = model.field, model.sizes, model.rank == 0
+        self.field, self.sizes, self.first, first = model.field, model.sizes, model.first, model.rank == 0
         fields, features, products = len(model.spans), len(model.field), model.factors.shape[1]
         self.earlier = (self.field[:, None] > self.field).float()
         self.least_variance = (linear_spread * (first[:, None] & first)).square() + 1e-12
@@ -68,11 +68,12 @@ class _Unknowns(nn.Module):
         gains = self.log_gains.mul(0.3).exp().index_select(0, self.field)  # a gain moves much, so it learns slowly
         return torch.cat([pairs, products], 1) * gains, gains
 
-    def penalty(self, design_effects: Tensor | float) -> Tensor:
+    def penalty(self, design_effects: Tensor) -> Tensor:
         """−ln of the Gaussian priors of V and of all that is not one of the scales that can reach 0."""
-        scales = [(self.unit * design_effects**0.5, 1), (self.log_scales, 2), (self.log_gains, 4)]
+        own = design_effects.diagonal()
+        scales = [(self.unit, design_effects), (self.log_scales, 2 * own), (self.log_gains, 4 * own[self.first, None])]
         biases = [(self.intercepts, 0.1), (self.cell_bias, 1), (self.exclusion_bias, 0.1)]
-        return torch.stack([precision / 2 * each.square().sum() for each, precision in scales + biases]).sum()
+        return torch.stack([(precision * each.square()).sum() for each, precision in (*scales, *biases)]).sum() / 2
 
     @torch.no_grad()
     def store(self, model: Pairwise) -> None:
@@ -118,9 +119,9 @@ def fit_pairwise(
     unknowns.store(model)
 
 
-def _design_effects(model: Pairwise, cells: Tensor, clustering: Clustering | None) -> Tensor | float:
+def _design_effects(model: Pairwise, cells: Tensor, clustering: Clustering | None) -> Tensor:
     """(M, M + P) that of each weight."""
     if clustering is None:
-        return 1.0
+        return model.weights.new_ones(()).expand_as(model.weights)
     correlations = clustering.correlations(model.inputs(cells))
     return clustering.design_effects(correlations[: len(model.field), None] * correlations)

@@ -8,6 +8,7 @@ import torch
 from laws import LAWS, Law, normalised
 
 from qtd_ray.bits import FREE, BitLayout, Exclusion, Field
+from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.exclusions import Exclusions
 from qtd_ray.models.autoregressive.pairwise import Pairwise
 from qtd_ray.models.autoregressive.relevance import fit_pairwise
@@ -16,14 +17,15 @@ from qtd_ray.models.cube import Cube
 DRAWN = 50_000
 
 
-def fitted(cells, device, exclusions=()):
+def fitted(cells, device, exclusions=(), subjects=None):
     sizes = cells.max(0) + 1
     fields = (
         Field(np.bincount(each) / len(each), size * (size > 4)) for each, size in zip(cells.T, sizes, strict=True)
     )
     model = Pairwise(Cube(BitLayout(tuple(fields), exclusions))).to(device)
     cells = torch.tensor(cells.T, device=device).long()
-    fit_pairwise(model, cells, np.arange(150) / 150, torch.Generator(device).manual_seed(0))
+    clustering = None if subjects is None else Clustering.of(torch.tensor(subjects, device=device))
+    fit_pairwise(model, cells, np.arange(150) / 150, torch.Generator(device).manual_seed(0), clustering)
     return model
 
 
@@ -101,3 +103,16 @@ def test_an_exclusion_acts_on_its_first_field_where_the_later_one_is_given(devic
     logits = Exclusions(cube, [exclusion], min).to(device).add_to(torch.zeros(cube.cells, 3, device=device), cells)
     assert logits.nonzero().tolist() == [[cube.cell_spans[0].start + 1, 2]]
     assert logits.min().exp().item() == pytest.approx(0.01)
+
+
+def test_attributes_that_a_subject_repeats_meet_once_and_the_rest_in_every_row(device):
+    subjects, rng = np.arange(2000) // 20, np.random.default_rng(2)
+    own, first = noise(100, 3)[subjects], rng.integers(2, size=2000)
+    cells = np.column_stack([own, first, first ^ (rng.random(2000) < 0.4)])
+    recalled = []
+    for model in fitted(cells, device), fitted(cells, device, subjects=subjects):
+        drawn = draw(model)
+        recalled.append(np.isin(drawn[:, :3] @ [256, 16, 1], own @ [256, 16, 1]).mean())
+        assert (drawn[:, 3] == drawn[:, 4]).mean() == pytest.approx((cells[:, 3] == cells[:, 4]).mean(), abs=0.01)
+    by_chance = np.isin(rng.permuted(drawn[:, :3], axis=0) @ [256, 16, 1], own @ [256, 16, 1]).mean()
+    assert recalled[1] < 1.3 * by_chance < recalled[0] / 3
