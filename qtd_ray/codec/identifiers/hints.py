@@ -30,6 +30,7 @@ THINGS = _set("""
     postal area zone tract fips fip site plot station airport origin dest destination route flight store shop branch warehouse
     department dept team league school sch course company firm industry sector occupation job currency ticker symbol
     language campaign channel event plan colour color
+    amount price cost salary income balance total revenue sales population size bytes volume count
 """)
 TIMES = _set("year years yr quarter month months week weeks day days date time timestamp hour hours period wave age")
 
@@ -52,7 +53,7 @@ class Hint:
     """The reading of one name.
 
     Attributes:
-        about: What its last noun is: in ``product_owner`` a person, and in ``customer_city`` a thing.
+        about: What its last noun is: in ``product_owner`` a person, and in ``customer_city`` a thing. So is an amount.
         says: What it claims to hold. A bare ``patient`` or ``account`` is a "noun", which may as well be a category.
         rest: Its other words, which the columns of one person share, as ``sender_name`` and ``sender_email`` do.
         is_trait: Whether it is an attribute that people have and things do not.

@@ -22,6 +22,9 @@ FEWEST_SUBJECTS = 10
 _MANY = 20
 """A column with fewer distinct values is a category, unless its form or its name says that they are people's."""
 
+_HASH_DIGITS = 18
+"""Numbers as long as this may differ in length and in sign, and still be labels."""
+
 _MOST_EXAMPLES = 256
 _PERSONAL = ("email", "iban", "card")
 """The forms that no name of a column outweighs."""
@@ -32,7 +35,7 @@ def examples(summary: ColumnSummary, most: int | None = _MOST_EXAMPLES) -> list[
     """Some of a column's distinct values as text; none if they are numbers that are not all whole."""
     points = summary.numbers.points.values
     if pa.types.is_floating(summary.type):
-        if not ((points == np.rint(points)) & (np.abs(points) < 2.0**53)).all():
+        if not len(points) or not ((points == np.rint(points)) & (np.abs(points) < 2.0**53)).all():
             return []
         return [f"{each:.0f}" for each in arrays.to_numbers(summary.sample.distinct(summary.name)[:most])]
     if getattr(summary.type, "scale", 0):
@@ -68,10 +71,10 @@ def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
     spread = named.says == "id" or summary.frequencies.mean_count < summary.present / 8
     if named.says in ("id", "noun") and (length[0] >= 6 or (len(values) >= _fewest(summary) and spread)):
         return True
-    if len(values) < _MANY or not all(each.isdecimal() for each in values):
+    if len(values) < _MANY or not all(each.removeprefix("-").isdecimal() for each in values):
         return False
     numbers = sorted(map(int, values))
-    if length[0] >= 8 and length[1] >= 0.9 * len(values):
+    if length[0] >= _HASH_DIGITS or (length[0] >= 8 and length[1] >= 0.9 * len(values) and numbers[0] >= 0):
         rounded = sum(each % 2 == 0 for each in numbers) > 0.9 * len(values) or all(each % 5 == 0 for each in numbers)
         return not rounded and not all(map(_is_instant, values))
     if arrays.is_text(summary.type):
@@ -155,5 +158,5 @@ def choose_subject(keys: Iterable[ColumnSummary], min_count: int) -> str | None:
         tier = 0 if named.about == "staff" or form in PARTS_OF_NAMES else 3 if personal else 1 + bool(named.says)
         names_one = constant or form not in PARTS_OF_NAMES
         if groups >= max(FEWEST_SUBJECTS, 2 * min_count) and (repeats or personal) and names_one:
-            ranked.append(((tier, constant, groups), summary.name if repeats else None))
+            ranked.append(((tier, repeats, constant, groups), summary.name if repeats else None))
     return max(ranked, key=lambda each: each[0])[1] if ranked else None

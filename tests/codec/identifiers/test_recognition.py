@@ -41,6 +41,7 @@ PROTECTED = {name: ("x", PEOPLE[name]) for name in IDENTIFIERS} | {
     "serial numbers": ("PatientID", np.arange(GROUPS)),
     "serial numbers with gaps, as pandas has them": ("cust_no", np.r_[np.nan, 1:GROUPS]),
     "a pandas category": ("subject", pd.Categorical(np.arange(GROUPS))),
+    "64-bit hashes": ("x", RNG.integers(-(2**63), 2**63, GROUPS)),
     "five accounts": ("account", RNG.integers(10**6, 10**7, 5)),
 }
 KEPT = {
@@ -60,6 +61,7 @@ KEPT = {
     "versions": ("version", [f"1.2.{i}.0" for i in range(GROUPS)]),
     "years": ("x", 1950 + np.arange(GROUPS)),
     "salaries": ("x", 1000 * RNG.integers(20, 900, GROUPS)),
+    "large amounts": ("account_balance", RNG.integers(10**8, 10**9, GROUPS)),
     "a count of accounts": ("number_of_accounts", np.arange(GROUPS)),
     "a few statuses": ("outcome_id", np.arange(4)),
 }
