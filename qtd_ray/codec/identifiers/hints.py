@@ -55,12 +55,13 @@ class Hint:
     Attributes:
         about: What its last noun is: in ``product_owner`` a person, and in ``customer_city`` a thing. So is an amount.
         says: What it claims to hold. A bare ``patient`` or ``account`` is a "noun", which may as well be a category.
+            A "number", such as ``nr`` or ``distid``, is weaker still.
         rest: Its other words, which the columns of one person share, as ``sender_name`` and ``sender_email`` do.
         is_trait: Whether it is an attribute that people have and things do not.
     """
 
     about: Literal["person", "staff", "thing", "time", ""]
-    says: Literal["id", "noun", "phone", "address", "name", "first name", "last name", ""]
+    says: Literal["id", "noun", "number", "phone", "address", "name", "first name", "last name", ""]
     rest: str
     is_trait: bool
 
@@ -102,4 +103,6 @@ def _says(words: list[str]) -> str:
         return "first name" if _FIRST & {before, last} else "last name" if _LAST & {before, last} else "name"
     if last in _STREETS or (before, last) == ("address", "line"):
         return "address"
-    return "noun" if words and _PERSONS.union(STAFF).issuperset(words) else ""
+    if words and _PERSONS.union(STAFF).issuperset(words):
+        return "noun"
+    return "number" if numbered or last.endswith(("id", "nr")) else ""

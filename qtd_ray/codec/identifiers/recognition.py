@@ -77,13 +77,17 @@ def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
     if length[0] >= _HASH_DIGITS or (length[0] >= 8 and length[1] >= 0.9 * len(values) and numbers[0] >= 0):
         rounded = sum(each % 2 == 0 for each in numbers) > 0.9 * len(values) or all(each % 5 == 0 for each in numbers)
         return not rounded and not all(map(_is_instant, values))
+    placed = named.says == "number" or summary.name == next(iter(summary.sample.columns))
     if arrays.is_text(summary.type):
-        return bool(summary.sample.constant_within(summary.name)) and length[0] >= 6
-    # Serial numbers, or random digits; but no years, and nothing of which the constant columns are just functions.
-    points = summary.numbers.points
-    serial = not summary.frequencies.complete or len(points) > 0.8 * (numbers[-1] - numbers[0])
-    if not (serial or (length[0] >= 6 and length[1] == len(values))) or 1500 < numbers[0] <= numbers[-1] < 2200:
+        return (placed or length[0] >= 6) and bool(summary.sample.constant_within(summary.name))
+    # A person's salary groups their rows as well as their number does, so there must be some other sign.
+    serial = not summary.frequencies.complete or len(summary.numbers.points) > 0.8 * (numbers[-1] - numbers[0])
+    if (
+        not (serial or placed or (length[0] >= 6 and length[1] == len(values)))
+        or 1500 < numbers[0] <= numbers[-1] < 2200
+    ):
         return False
+    # And the columns that are constant must not just be curves of it, as a square is.
     constant = summary.sample.constant_within(summary.name)
     return any(summary.sample.turns(other, summary.name) > 0.3 for other in constant)
 
@@ -155,7 +159,13 @@ def choose_subject(keys: Iterable[ColumnSummary], min_count: int) -> str | None:
         constant = len(summary.sample.constant_within(summary.name))
         personal = named.about == "person" or form in ("email", "phone", "name", "address", "iban", "card")
         repeats = groups < frequencies.rows if frequencies.complete else personal or not frequencies.unique
-        tier = 0 if named.about == "staff" or form in PARTS_OF_NAMES else 3 if personal else 1 + bool(named.says)
+        tier = (
+            0
+            if named.about == "staff" or form in PARTS_OF_NAMES
+            else 3
+            if personal
+            else 1 + (named.says not in ("", "number"))
+        )
         names_one = constant or form not in PARTS_OF_NAMES
         if groups >= max(FEWEST_SUBJECTS, 2 * min_count) and (repeats or personal) and names_one:
             ranked.append(((tier, repeats, constant, groups), summary.name if repeats else None))

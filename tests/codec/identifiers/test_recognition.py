@@ -81,10 +81,17 @@ def test_an_ordinary_column_stays_though_another_follows_from_it(name, values):
     assert not summary(codec, name).withheld
 
 
-@pytest.mark.parametrize("values", [np.arange(GROUPS), [f"{a}{b}" for a in "qwxzvk" for b in "aeiouybcdf"]])
+@pytest.mark.parametrize(
+    "values", [np.arange(GROUPS), np.arange(GROUPS) ** 2, [f"{a}{b}" for a in "qwxzvk" for b in "aeiouybcdf"]]
+)
 def test_groups_in_which_a_persons_attributes_never_change_are_people(values):
     assert grouped(x=values, sex=SEX).subject == "x"
     assert grouped(x=values).subject is None
+
+
+def test_a_persons_salary_stays_a_number_though_it_groups_their_rows():
+    codec = grouped(sex=SEX, nr=np.arange(GROUPS) ** 2, x=PEOPLE.salary)
+    assert (codec.subject, summary(codec).kind) == ("nr", "number")
 
 
 def test_a_number_is_no_identifier_for_having_a_function_beside_it():
