@@ -34,7 +34,14 @@ def measure(columns: int, as_vector: bool) -> None:
 
 
 if __name__ == "__main__":
-    header("columns", "bits diffused", "training step, ms", "`fast`, rows/s", "`exact`, rows/s", "peak MB")
+    header(
+        "columns",
+        "bits diffused",
+        "a step of the prior and of the networks, ms",
+        "`fast`, rows/s",
+        "`exact`, rows/s",
+        "peak MB",
+    )
     for shape in SHAPES:
         process = multiprocessing.get_context("spawn").Process(target=measure, args=shape)
         process.start()

@@ -28,7 +28,7 @@ THINGS = _set("""
     diagnosis diagnoses diag dx icd procedure cpt disease species breed gene category class type kind group status
     version city town village county district state province region country nation place location zip zipcode postcode
     postal area zone tract fips fip site plot station airport origin dest destination route flight store shop branch warehouse
-    department dept team league school sch course company firm industry sector occupation job currency ticker symbol
+    department dept team league school sch course company firm manufacturer supplier vendor industry sector occupation job currency ticker symbol
     language campaign channel event plan colour color
     amount price cost salary income balance total revenue sales population size bytes volume count
 """)

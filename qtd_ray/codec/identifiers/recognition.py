@@ -106,6 +106,8 @@ def _are_handles(summary: ColumnSummary, values: Sequence[str]) -> bool:
     """Whether text of no known form names its groups."""
     named, one_word = hint(summary.name), forms.share(values, lambda value: " " in value) < 0.1
     tokens = one_word and forms.share(values, lambda value: any(map(str.isdigit, value))) > 0.8
+    if not named.about and forms.share(values, lambda value: value.isalpha() and len(value) <= 4) > 0.8:
+        return False  # Abbreviations, as of a team or an airline.
     if named.says == "id" or (named.says == "noun" and tokens):
         return len(values) >= _fewest(summary) or (named.about == "person" and tokens)
     if len(values) < _MANY:
@@ -122,23 +124,23 @@ def _names(summary: ColumnSummary, values: Sequence[str]) -> str:
     if named.says in PARTS_OF_NAMES:
         return named.says
     whole = sum(len(each) > 1 for each in parts) > len(values) / 2
-    hinted = named.says == "noun" or (named.says == "name" and len(values) >= 3)
+    hinted = named.says in ("name", "noun") and len(values) >= 3
     grouped = len(values) >= _MANY and len(parts) > len(values) / 2 and summary.sample.constant_within(summary.name)
-    if not (hinted or (named.says == "name" and named.about) or (whole and len(values) >= 3) or grouped):
-        return ""
-    first = sum(each[0] in gazetteer.known_names("first") for each in parts) / len(values)
-    last = sum(each[-1] in gazetteer.known_names("last") for each in parts) / len(values)
-    if whole:
-        known = max(first, last) >= 0.4 if hinted else first >= 0.6 and last >= 0.3
-    else:
-        known = max(first, last) >= (0.5 if hinted else 0.8)
-    # The lists lack most of the world's names, so a column that is headed just "name" needs few that they know.
-    bare = (
-        len(values) >= _MANY and not named.rest and (max(first, last) >= 0.15 or forms.share(values, str.isascii) < 0.5)
-    )
-    if known or (named.says == "name" and (named.about or bare)):
-        return "name" if whole or not known else "first name" if first >= last else "last name"
-    return ""
+    if hinted or grouped or (whole and len(values) >= 3):
+        firsts, lasts = gazetteer.known_names("first"), gazetteer.known_names("last")
+
+        def known(place: int, *lists: frozenset[str]) -> float:
+            return sum(any(each[place] in names for names in lists) for each in parts) / len(values)
+
+        # The lists lack most of the world's names, so with a hint a few that they know are enough.
+        if whole and hinted and min(known(0, firsts, lasts), known(-1, firsts, lasts)) >= 0.2:
+            return "name"
+        if whole and known(0, firsts) >= 0.6 and known(-1, lasts) >= 0.3:
+            return "name"
+        if not whole and max(known(0, firsts), known(0, lasts)) >= (0.5 if hinted else 0.8):
+            return "first name" if known(0, firsts) >= known(0, lasts) else "last name"
+    other_script = len(values) >= _MANY and not named.rest and forms.share(values, str.isascii) < 0.5
+    return "name" if named.says == "name" and (named.about or other_script) else ""
 
 
 def _fewest(summary: ColumnSummary) -> int:

@@ -50,6 +50,8 @@ KEPT = {
     "a customer's city": ("customer_city", fake("city")),
     "countries": ("x", fake("country")),
     "product titles": ("name", [f"{each} kettle" for each in fake("color_name")]),
+    "teams": ("name", [f"{each} {('Giants', 'Astros')[i % 2]}" for i, each in enumerate(fake("first_name"))]),
+    "abbreviations": ("franchID", fake("currency_code")),
     "product numbers": ("product_id", 1000 + np.arange(GROUPS)),
     "product codes": ("sku", PEOPLE.file),
     "diagnosis codes": ("x", [f"{'EFIJK'[i % 5]}{10 + i}{i % 10}" for i in range(GROUPS)]),
@@ -82,7 +84,7 @@ def test_an_ordinary_column_stays_though_another_follows_from_it(name, values):
 
 
 @pytest.mark.parametrize(
-    "values", [np.arange(GROUPS), np.arange(GROUPS) ** 2, [f"{a}{b}" for a in "qwxzvk" for b in "aeiouybcdf"]]
+    "values", [np.arange(GROUPS), np.arange(GROUPS) ** 2, [f"{a}{b}nny" for a in "qwxzvk" for b in "aeiouybcdf"]]
 )
 def test_groups_in_which_a_persons_attributes_never_change_are_people(values):
     assert grouped(x=values, sex=SEX).subject == "x"
