@@ -150,7 +150,7 @@ class Key(Identifier):
 
     @classmethod
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Self:
-        form = recognition.identify(summary) or "code"
+        form = recognition.identify(summary) or forms.shared_form(recognition.examples(summary)) or "code"
         key = replace(super().fit(summary, settings), sizes=_sizes(summary, form, settings.min_count))
         return replace(key, form=_form(summary, form, key.start, settings.min_count))
 

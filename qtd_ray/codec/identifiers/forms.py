@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from qtd_ray.codec.identifiers import gazetteer
@@ -88,6 +89,12 @@ def form_of(value: str) -> str:
     ['email', 'card', 'phone', '', 'address']
     """
     return next((name for name, passes in FORMS.items() if passes(value)), "")
+
+
+def shared_form(values: Sequence[str]) -> str:
+    """The commonest form, if most of the values have one."""
+    found = Counter(filter(None, map(form_of, values)))
+    return found.most_common(1)[0][0] if found.total() > len(values) / 2 else ""
 
 
 def is_personal(value: str) -> bool:

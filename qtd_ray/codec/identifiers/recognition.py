@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
+from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
@@ -48,8 +49,7 @@ def identify(summary: ColumnSummary) -> str:
     if not (values := examples(summary)):
         return ""
     named, text = hint(summary.name), arrays.is_text(summary.type)
-    found = Counter(filter(None, map(forms.form_of, values))) if text or len(values[0]) > 12 else Counter()
-    form = found.most_common(1)[0][0] if found.total() > len(values) / 2 else ""
+    form = forms.shared_form(values) if text or len(values[0]) > 12 else ""
     # One long number in ten passes for a card by chance.
     if form in _PERSONAL and (form != "card" or text or len(values) >= 5):
         return form
@@ -58,34 +58,32 @@ def identify(summary: ColumnSummary) -> str:
     if named.says == "phone" and forms.share(values, lambda value: sum(map(str.isdigit, value)) >= 7) > 0.5:
         return "phone"
     if not text or forms.share(values, str.isdigit) == 1:
-        return (form if text else "") or "code" * _are_labels(summary, values)
+        return form if text and form else "code" if _are_labels(summary, values) else ""
     if named.says == "address" and len(values) >= FEWEST_SUBJECTS:
         return form or "address"
-    return form or _names(summary, values) or "code" * _are_handles(summary, values)
+    return form or _names(summary, values) or ("code" if _are_handles(summary, values) else "")
 
 
 def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
     """Whether whole numbers name their groups, and measure nothing."""
-    named, length = hint(summary.name), Counter(map(len, values)).most_common(1)[0]
+    named, (digits, so_long) = hint(summary.name), Counter(map(len, values)).most_common(1)[0]
     # A bare noun may head a count, of which a few values fill most rows.
     spread = named.says == "id" or summary.frequencies.mean_count < summary.present / 8
-    if named.says in ("id", "noun") and (length[0] >= 6 or (len(values) >= _fewest(summary) and spread)):
+    if named.says in ("id", "noun") and (digits >= 6 or (len(values) >= _fewest(summary) and spread)):
         return True
     if len(values) < _MANY or not all(each.removeprefix("-").isdecimal() for each in values):
         return False
     numbers = sorted(map(int, values))
-    if length[0] >= _HASH_DIGITS or (length[0] >= 8 and length[1] >= 0.9 * len(values) and numbers[0] >= 0):
+    if digits >= _HASH_DIGITS or (digits >= 8 and so_long >= 0.9 * len(values) and numbers[0] >= 0):
         rounded = sum(each % 2 == 0 for each in numbers) > 0.9 * len(values) or all(each % 5 == 0 for each in numbers)
         return not rounded and not all(map(_is_instant, values))
     placed = named.says == "number" or summary.name == next(iter(summary.sample.columns))
     if arrays.is_text(summary.type):
-        return (placed or length[0] >= 6) and bool(summary.sample.constant_within(summary.name))
+        return (placed or digits >= 6) and bool(summary.sample.constant_within(summary.name))
     # A person's salary groups their rows as well as their number does, so there must be some other sign.
     serial = not summary.frequencies.complete or len(summary.numbers.points) > 0.8 * (numbers[-1] - numbers[0])
-    if (
-        not (serial or placed or (length[0] >= 6 and length[1] == len(values)))
-        or 1500 < numbers[0] <= numbers[-1] < 2200
-    ):
+    years = 1500 < numbers[0] <= numbers[-1] < 2200
+    if years or not (serial or placed or (digits >= 6 and so_long == len(values))):
         return False
     # And the columns that are constant must not just be curves of it, as a square is.
     constant = summary.sample.constant_within(summary.name)
@@ -151,24 +149,31 @@ def _fewest(summary: ColumnSummary) -> int:
 def choose_subject(keys: Iterable[ColumnSummary], min_count: int) -> str | None:
     """Which of the table's identifiers says whose a row is; or None if each row is a subject of its own.
 
-    People come before their orders, and those before the staff who serve them. Then comes the identifier that the most
-    columns are constant within.
+    Among those of one `_Standing`, it is the one within which the most columns are constant.
     """
     ranked = []
     for summary in keys:
-        form, named, frequencies = identify(summary), hint(summary.name), summary.frequencies
+        form, frequencies = identify(summary), summary.frequencies
         groups = len(frequencies.counts) if frequencies.complete else frequencies.rows / frequencies.mean_count
-        constant = len(summary.sample.constant_within(summary.name))
-        personal = named.about == "person" or form in ("email", "phone", "name", "address", "iban", "card")
+        standing, constant = _standing(summary.name, form), len(summary.sample.constant_within(summary.name))
+        personal = standing == _Standing.PERSON
         repeats = groups < frequencies.rows if frequencies.complete else personal or not frequencies.unique
-        tier = (
-            0
-            if named.about == "staff" or form in PARTS_OF_NAMES
-            else 3
-            if personal
-            else 1 + (named.says not in ("", "number"))
-        )
         names_one = constant or form not in PARTS_OF_NAMES
         if groups >= max(FEWEST_SUBJECTS, 2 * min_count) and (repeats or personal) and names_one:
-            ranked.append(((tier, repeats, constant, groups), summary.name if repeats else None))
+            ranked.append(((standing, repeats, constant, groups), summary.name if repeats else None))
     return max(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+class _Standing(IntEnum):
+    """An identifier's claim to be the subject: people come before their orders, and those before their doctors."""
+
+    STAFF, GROUP, NAMED_GROUP, PERSON = range(4)
+
+
+def _standing(name: str, form: str) -> _Standing:
+    named = hint(name)
+    if named.about == "staff" or form in PARTS_OF_NAMES:
+        return _Standing.STAFF
+    if named.about == "person" or form in (*_PERSONAL, "phone", "name", "address"):
+        return _Standing.PERSON
+    return _Standing.GROUP if named.says in ("", "number") else _Standing.NAMED_GROUP
