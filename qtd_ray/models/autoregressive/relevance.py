@@ -73,7 +73,8 @@ class _Unknowns(nn.Module):
         own = design_effects.diagonal()
         scales = [(self.unit, design_effects), (self.log_scales, 2 * own), (self.log_gains, 4 * own[self.first, None])]
         biases = [(self.intercepts, 0.1), (self.cell_bias, 1), (self.exclusion_bias, 0.1)]
-        return torch.stack([(precision * each.square()).sum() for each, precision in (*scales, *biases)]).sum() / 2
+        terms: list[tuple[Tensor, Tensor | float]] = [*scales, *biases]
+        return torch.stack([(precision * each.square()).sum() for each, precision in terms]).sum() / 2
 
     @torch.no_grad()
     def store(self, model: Pairwise) -> None:
