@@ -141,6 +141,7 @@ def generate(
     from qtd_ray.cluster.locations import input_at
     from qtd_ray.cluster.resources import Resources
     from qtd_ray.cluster.runtime import connect
+    from qtd_ray.io import permissions_of
     from qtd_ray.requests import AnyRequest, LikelihoodRequest
 
     table = impute or likelihood
@@ -169,6 +170,7 @@ def generate(
             resources=Resources.choose(cpus, gpus),
             max_workers=max_workers,
             overwrite=overwrite,
+            limit=permissions_of(source if table else given.given_file),
             watcher=_Console(),
         )
     reused = f", {made.reused:,} of them from an earlier job" if made.reused else ""

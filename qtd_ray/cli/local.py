@@ -71,7 +71,7 @@ def sample(
     check_table_output(out, model, given.given_file)
     synthesizer = qtd_ray.load(model, device)
     request = given.request(synthesizer.codec, rows, seed, sampling, read)
-    emit(synthesizer.stream(request), out, "Sampling", request.rows)
+    emit(synthesizer.stream(request), out, "Sampling", request.rows, given.given_file)
 
 
 def impute(
@@ -100,7 +100,7 @@ def impute(
     request = synthesizer.imputation(
         source, columns=fill or None, draws=draws, best_of=best_of, seed=seed, config=sampling.build()
     )
-    emit(synthesizer.stream(request), out, "Imputing", request.rows)
+    emit(synthesizer.stream(request), out, "Imputing", request.rows, data)
 
 
 def likelihood(
@@ -123,7 +123,7 @@ def likelihood(
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema, guess=has_types(out)))
-    emit(synthesizer.stream(LikelihoodRequest(table, draws, seed, with_rows=True)), out, "Scoring", len(table))
+    emit(synthesizer.stream(LikelihoodRequest(table, draws, seed, with_rows=True)), out, "Scoring", len(table), data)
 
 
 def report(

@@ -41,9 +41,13 @@ def has_types(out: str | None) -> bool:
     return out is not None and format_of(out)[0] not in ("csv", "tsv")
 
 
-def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> None:
-    """Write rows to a file or, as CSV, to standard output, showing progress towards `rows`."""
-    from qtd_ray.io import stream_bytes, write_table
+def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int, real: str | None) -> None:
+    """Write rows to a file or, as CSV, to standard output, showing progress towards `rows`.
+
+    Args:
+        real: The table whose cells they repeat, if any. The file is no more readable than that.
+    """
+    from qtd_ray.io import permissions_of, stream_bytes, write_table
 
     if out is None and sys.stdout.isatty():
         # The rows themselves show the progress, and a bar would be drawn over them.
@@ -55,5 +59,5 @@ def emit(parts: Iterable[pa.Table], out: str | None, title: str, rows: int) -> N
             sys.stdout.buffer.writelines(stream_bytes(bar.counting(parts), "csv"))
             sys.stdout.buffer.flush()
             return
-        written = write_table(bar.counting(parts), out)
+        written = write_table(bar.counting(parts), out, permissions_of(real))
     say(f"Wrote {written:,} row{'s' * (written != 1)} to {out}")

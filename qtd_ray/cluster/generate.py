@@ -18,6 +18,7 @@ from qtd_ray.cluster.resources import Resources, assigned_device
 from qtd_ray.cluster.snapshot import Snapshot
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.io import storage, stream_bytes, write_table
+from qtd_ray.io.permissions import PRIVATE, PUBLIC, Permissions
 from qtd_ray.models.base import SampleConfig
 from qtd_ray.requests import AnyRequest
 from qtd_ray.synthesizer import Synthesizer
@@ -48,6 +49,7 @@ def generate(
     resources: Resources | None = None,
     max_workers: int | None = None,
     overwrite: bool = False,
+    limit: Permissions = PRIVATE,
     watcher: Watcher = UNWATCHED,
 ) -> Generated:
     """Write the rows that ``model.stream(request)`` gives into the folder ``out``. Call it inside `connect`.
@@ -58,6 +60,7 @@ def generate(
         resources: What each actor asks for. By default one CPU, and a GPU if the cluster has any.
         max_workers: The most actors. By default, as many as the cluster can hold.
         overwrite: Whether to replace the rows of a different job. Other files are never touched.
+        limit: The most that the files may allow, if the request has a table: see `permissions_of`.
     """
     resources = resources or Resources.choose()
     if max_workers is not None and max_workers < 1:
@@ -76,7 +79,7 @@ def generate(
     missing = [i for i, name in enumerate(parts) if name not in present]
     done = reused = sum(rows for name, rows in parts.items() if name in present)
     if missing:
-        job = _Job(snapshot, request, part_rows, [storage.join(folder.location, name) for name in parts])
+        job = _Job(snapshot, request, part_rows, [storage.join(folder.location, name) for name in parts], limit)
         prepare, workers = partial(_prepare, ray.put(job)), max_workers or resources.capacity()
         with watcher.stage("Generating", total) as advance:
             for rows in on_actors(prepare, missing, resources, workers):
@@ -137,10 +140,12 @@ class _Job:
     request: AnyRequest
     part_rows: int
     locations: list[str]
+    limit: Permissions
 
 
 def _prepare(reference: ray.ObjectRef[_Job]) -> Callable[[int], int]:
     job = ray.get(reference)
     model = job.model.load(assigned_device())
     parts = list(job.request.split(job.part_rows))
-    return lambda i: write_table(model.stream(parts[i]), job.locations[i])
+    limit = PUBLIC if job.request.table is None else job.limit
+    return lambda i: write_table(model.stream(parts[i]), job.locations[i], limit)

@@ -19,7 +19,8 @@ from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats.shards import MANIFEST, Shard, Shards, write_shards
-from qtd_ray.io import ReadOptions, Source, open_source
+from qtd_ray.io import ReadOptions, Source, open_source, permissions_of
+from qtd_ray.io.permissions import Permissions
 from qtd_ray.io.storage import Location
 
 _MOST_TASKS = 2048
@@ -59,8 +60,9 @@ def quantize(
 
     folder.start({})
     files: list[Shard] = []
+    encode = partial(passes.encode, table_codec, folder.location, folder.id, permissions_of(passes.source))
     with watcher.stage("Encoding", table_codec.rows) as advance:
-        for written in on_tasks(partial(passes.encode, table_codec, folder.location, folder.id), passes.tasks):
+        for written in on_tasks(encode, passes.tasks):
             files += written
             advance(sum(shard.rows for shard in files), "")
     shards = Shards(folder.location, table_codec, tuple(sorted(files, key=lambda shard: shard.name)))
@@ -108,8 +110,8 @@ class _Passes:
         parts = (TableStats.of(table, self.config) for table in self._tables(task))
         return reduce(TableStats.merge, parts, self.no_stats())
 
-    def encode(self, codec: TableCodec, folder: str, job: str, task: int) -> list[Shard]:
-        return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}")
+    def encode(self, codec: TableCodec, folder: str, job: str, limit: Permissions, task: int) -> list[Shard]:
+        return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}", limit)
 
     def _tables(self, task: int) -> Iterator[pa.Table]:
         start, stop = (len(self.source.fragments) * edge // len(self.tasks) for edge in (task, task + 1))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from qtd_ray.formats import container, weights
 from qtd_ray.formats.versions import Format, Record
+from qtd_ray.io import storage
 from qtd_ray.models.config import ModelConfig
 from qtd_ray.training.schedule import Schedule
 from qtd_ray.training.state import TrainState
@@ -43,7 +44,8 @@ def write(path: Path, state: TrainState, config: ModelConfig) -> None:
     schedule = {key: getattr(state.schedule, attribute) for key, attribute in _SCHEDULE.items()}
     tensors = {f"{part}/{weights.NAME_OF_PATH[weight]}": each for (part, weight), each in state.tensors.items()}
     record = {"settings": weights.settings_record(config), "schedule": schedule}
-    path.write_bytes(container.pack({"version": str(FORMAT.version)}, record, tensors))
+    with storage.replacing(path) as file:
+        file.write(container.pack({"version": str(FORMAT.version)}, record, tensors))
 
 
 def read(path: Path) -> tuple[TrainState, ModelConfig | None]:

@@ -1,6 +1,6 @@
 """A quantized table on disk: Arrow IPC files of packed bit codes, and a manifest that is written last.
 
-Shards hold the real rows, in code form. Guard them as you guard the table.
+Shards hold the real rows, in code form. So they are never more readable than their table.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats.codec import from_record, to_record
 from qtd_ray.formats.versions import Format, Record
 from qtd_ray.io import storage
+from qtd_ray.io.permissions import PRIVATE, Permissions
 
 MANIFEST = "_shards.json"
 SHARD_CELLS = 1 << 20
@@ -51,12 +52,14 @@ class Shard:
     sha256: str
 
 
-def write_shards(tables: Iterable[pa.Table], codec: TableCodec, folder: str, prefix: str) -> list[Shard]:
+def write_shards(
+    tables: Iterable[pa.Table], codec: TableCodec, folder: str, prefix: str, limit: Permissions = PRIVATE
+) -> list[Shard]:
     """Encode a stream of tables into files named ``prefix``-00000.arrow and so on. Memory holds about one of each."""
     layout = codec.layout
     codes = (layout.pack(codec.encode(table)) for table in tables)
     chunks = _rechunk(codes, max(1, SHARD_CELLS // len(layout.fields)))
-    return [_write(chunk, folder, f"{prefix}-{number:05d}.arrow") for number, chunk in enumerate(chunks)]
+    return [_write(chunk, folder, f"{prefix}-{number:05d}.arrow", limit) for number, chunk in enumerate(chunks)]
 
 
 def _rechunk(arrays: Iterable[NDArray[np.uint8]], rows: int) -> Iterator[NDArray[np.uint8]]:
@@ -70,11 +73,11 @@ def _rechunk(arrays: Iterable[NDArray[np.uint8]], rows: int) -> Iterator[NDArray
         yield rest
 
 
-def _write(codes: NDArray[np.uint8], folder: str, name: str) -> Shard:
+def _write(codes: NDArray[np.uint8], folder: str, name: str, limit: Permissions) -> Shard:
     rows, width = codes.shape
     content = codes.tobytes()
     table = pa.table({"codes": pa.Array.from_buffers(pa.binary(width), rows, [None, pa.py_buffer(content)])})
-    with storage.replacing(storage.join(folder, name)) as file, pa.ipc.new_file(file, table.schema) as writer:
+    with storage.replacing(storage.join(folder, name), limit) as file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table)
     return Shard(name, rows, hashlib.sha256(content).hexdigest())
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pyarrow.fs import LocalFileSystem
 
 from qtd_ray.io.binary import ArrowReader, NpyReader, ParquetReader
 from qtd_ray.io.delimited import DelimitedReader
@@ -20,8 +21,10 @@ from qtd_ray.io.jsonl import JsonLinesReader
 from qtd_ray.io.listing import format_of, list_files, partition_of
 from qtd_ray.io.options import ReadOptions
 from qtd_ray.io.parsing import Parser, encoded
+from qtd_ray.io.permissions import PRIVATE, PUBLIC, Permissions
 from qtd_ray.io.reader import FileReader, Reader
 from qtd_ray.io.schema import SchemaInference
+from qtd_ray.io.storage import Location
 from qtd_ray.io.workbook import WorkbookReader
 
 CACHE_BYTES = 128 << 20
@@ -143,6 +146,18 @@ def parse_table(
         path = Path(folder, f"table.{format}")
         path.write_bytes(content)
         return read_table(path, options, like=like)
+
+
+def permissions_of(data: Source | Location | None) -> Permissions:
+    """The most that a file may allow which holds rows of this table, if there is one.
+
+    Nothing says who may read a table in memory or on an object store, so a copy of that is for its owner alone.
+    """
+    if data is None:
+        return PUBLIC
+    readers = data._readers if isinstance(data, Source) else _readers(data, ReadOptions())
+    files = [Path(r.path) for r in readers if isinstance(r, FileReader) and isinstance(r.filesystem, LocalFileSystem)]
+    return Permissions.for_copy_of(files) if files else PRIVATE
 
 
 def _readers(data: Any, options: ReadOptions) -> list[Reader]:

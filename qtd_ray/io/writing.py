@@ -17,15 +17,19 @@ from qtd_ray.io.header import check_names
 from qtd_ray.io.lines import csv_header, csv_lines, json_lines
 from qtd_ray.io.listing import format_of
 from qtd_ray.io.parsing import is_list
+from qtd_ray.io.permissions import PUBLIC, Permissions
 from qtd_ray.io.reader import BATCH_BYTES, gathered
-from qtd_ray.io.storage import Location, check_writable, replacing
+from qtd_ray.io.storage import NO_ROOM, Location, check_writable, naming, replacing
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
 _TEXT = (*_DELIMITERS, "jsonl")
 
 
-def write_table(tables: pa.Table | Iterable[pa.Table], location: Location) -> int:
+def write_table(tables: pa.Table | Iterable[pa.Table], location: Location, limit: Permissions = PUBLIC) -> int:
     """Write a table, or its parts in turn, in the format of the extension. The file appears only once it is whole.
+
+    Args:
+        limit: The most that the file may allow. For real rows, give `permissions_of` their table.
 
     Returns:
         The number of rows written.
@@ -39,7 +43,7 @@ def write_table(tables: pa.Table | Iterable[pa.Table], location: Location) -> in
             rows += len(table)
             yield table
 
-    with replacing(location) as file:
+    with replacing(location, limit) as file:
         if format in _TEXT:
             with pa.output_stream(file, compression=compression) as stream:
                 stream.writelines(stream_bytes(counted(), format))
@@ -134,7 +138,8 @@ def _write_npy(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.Reco
             if rows and matrix.shape[1] != width:
                 raise ValueError("a .npy file cannot hold lists of different lengths: write .parquet")
             rows, width = rows + len(matrix), matrix.shape[1]
-            spool.write(matrix.tobytes())
+            with naming(f"a temporary file in {tempfile.gettempdir()}", NO_ROOM):
+                spool.write(matrix.tobytes())
         np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": (rows, width)})
         spool.seek(0)
         shutil.copyfileobj(spool, file)

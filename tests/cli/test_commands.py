@@ -137,6 +137,15 @@ def test_likelihood_ranks_a_strange_row_last(run):
     assert float(strange["nll_bound"]) > float(usual["nll_bound"]) > 0 and strange["id"] == "b"
 
 
+@pytest.mark.parametrize(
+    "line", ["impute loans.qtd loans.csv", "likelihood loans.qtd loans.csv", "sample loans.qtd --given-file loans.csv"]
+)
+def test_an_output_that_repeats_a_private_table_is_private(run, line):
+    Path("loans.csv").chmod(0o600)
+    assert run(f"{line} --out new.parquet").status == 0
+    assert Path("new.parquet").stat().st_mode & 0o777 == 0o600
+
+
 def test_report_writes_a_page_and_its_figures(run):
     run("sample loans.qtd --sampler fast --seed 0 --out rows.csv")
     assert run("report loans.csv rows.csv --out report.html").status == 0

@@ -105,12 +105,13 @@ def test_other_files_and_other_jobs_are_left_alone(cluster, model, tmp_path):
 def test_a_table_is_completed_or_scored_as_in_one_process(cluster, model, loans, tmp_path, flag):
     table = loans.take(np.arange(17_000) % 1000 + 100).select(["grade", "age"] if flag == "--given-file" else range(5))
     write_table(table, data := tmp_path / "table.parquet")
+    data.chmod(0o600)
     model.save(file := tmp_path / "model.qtd")
     more = ["--best-of=3"] if flag == "--impute" else []
     main(["generate", str(file), flag, str(data), *more, "--seed=1", "--sampler=fast", f"--out={tmp_path / 'rows'}"])
 
     made = read_table(tmp_path / "rows")
-    assert len(list((tmp_path / "rows").glob("part-*"))) == 2
+    assert [part.stat().st_mode & 0o777 for part in (tmp_path / "rows").glob("part-*")] == [0o600] * 2
     if flag == "--given-file":
         assert made == model.sample(given=table, seed=1, sampler="fast")
     elif flag == "--impute":

@@ -22,7 +22,9 @@ def contents(folder):
 def test_a_folder_gives_the_codec_and_the_cells_of_one_process(cluster, loans, tmp_path):
     for i in range(5):
         write_table(loans.slice(2500 * i, 2500), tmp_path / "data" / f"{i}.csv")
+    (tmp_path / "data" / "3.csv").chmod(0o600)
     quantize(tmp_path / "data", tmp_path / "codes")
+    assert {shard.stat().st_mode & 0o777 for shard in (tmp_path / "codes").glob("*.arrow")} == {0o600}
 
     shards, table = Shards.open(str(tmp_path / "codes")), read_table(tmp_path / "data")
     codec = TableCodec.from_stats(TableStats.of(table), CodecConfig())

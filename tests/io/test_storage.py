@@ -1,5 +1,8 @@
+import os
+import resource
 import socket
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -33,6 +36,34 @@ def test_impossible_outputs_are_refused_by_name(tmp_path):
         storage.resolve("nosuch://a/b")
 
 
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet"])
+def test_a_file_is_synced_whole_before_its_rename_and_its_folder_after(tmp_path, monkeypatch, name):
+    synced, fsync, target = [], os.fsync, tmp_path / name
+
+    def watched(file):
+        fsync(file)
+        status = os.fstat(file if isinstance(file, int) else file.fileno())
+        synced.append((status.st_ino, status.st_size, target.exists()))
+
+    monkeypatch.setattr(os, "fsync", watched)
+    write_table(pa.table({"x": [1, 2]}), target)
+    assert synced == [(path.stat().st_ino, path.stat().st_size, path.is_dir()) for path in (target, tmp_path)]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "t.arrow", "t.npy"])
+def test_a_file_that_finds_no_room_is_named_and_the_old_one_stays(tmp_path, name):
+    (target := tmp_path / name).write_bytes(b"old")
+    table, before = pa.table({"x": np.random.default_rng(0).random(1 << 19)}), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
+    try:
+        with pytest.raises(OSError) as failure:
+            write_table(table, target)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    failure.match(f"^cannot write ({target}|a temporary file in /.*): File too large$")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
 @pytest.fixture
 def bucket(monkeypatch):
     import boto3
@@ -63,3 +94,13 @@ def test_tables_on_an_object_store(bucket):
         file.write(b"half")
         raise RuntimeError
     assert read_table(f"{bucket}/one.parquet") == table
+
+
+def test_an_object_is_uploaded_in_parts_and_never_copied(bucket, caplog):
+    """S3 copies no more than 5 GB."""
+    content = np.random.default_rng(0).bytes(11 << 20)
+    with caplog.at_level("INFO", "werkzeug"), storage.replacing(f"{bucket}/large") as file:
+        file.write(content)
+    assert storage.read_bytes(f"{bucket}/large") == content
+    puts = [line for line in caplog.messages if "PUT /tables/" in line]
+    assert len(puts) > 1 and all("/tables/large?partNumber=" in line for line in puts)
