@@ -25,6 +25,8 @@ spec:
           gpus: 0.5
           min_replicas: 2
           max_replicas: 7  # Of the 8 that fit on 4 workers: a rollout needs room for one more.
+          limits:
+            likelihood: false  # Scores hint at who was in the training table. true adds the route.
   rayClusterConfig:
     rayVersion: "2.61.0"
     authOptions:

@@ -21,3 +21,4 @@ applications:
       min_replicas: 1
       limits:
         rows: 10000000
+        likelihood: false  # Scores hint at who was in the training table. true adds the route.

@@ -21,3 +21,4 @@ applications:
         rows: 1000000
         body_bytes: 8388608
         queued: 64
+        likelihood: true  # Scores hint at who was in the training table. false removes the route.

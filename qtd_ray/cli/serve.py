@@ -24,6 +24,10 @@ class LimitFlags(Flags):
 
     section = "limits"
     rows: Annotated[int | None, Option("--max-rows", metavar="N", help="Rows in a reply. By default 1,000,000.")] = None
+    likelihood: Annotated[
+        bool | None,
+        Option("--likelihood/--no-likelihood", help="Whether to score rows, which hints at who was in the table."),
+    ] = None
 
     def build(self) -> Limits:
         from qtd_ray.cluster.serve import Limits

@@ -55,7 +55,8 @@ def create_api(
     admission, replier = Admission(model, limits), Replier(Batcher(compute, model.block_rows), version, limits)
     _add_action(private, SampleBody, admission.sample, admission, replier)
     _add_action(private, ImputeBody, admission.impute, admission, replier)
-    _add_action(private, LikelihoodBody, admission.likelihood, admission, replier)
+    if limits.likelihood:
+        _add_action(private, LikelihoodBody, admission.likelihood, admission, replier)
 
     about = {"model": version, "limits": asdict(limits), **_describe(model)}
 

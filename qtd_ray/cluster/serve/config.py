@@ -20,6 +20,7 @@ class Limits:
         seconds: A reply that is still being computed after this long is broken off.
         ongoing: Requests that a replica works on at once.
         queued: Requests that wait at one proxy for a replica. More gives 503.
+        likelihood: Whether there is a route `/likelihood`. Its scores help to tell who was in the training table.
     """
 
     rows: int = 1_000_000
@@ -29,10 +30,11 @@ class Limits:
     seconds: float = 900.0
     ongoing: int = 64
     queued: int = 64
+    likelihood: bool = True
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if not (value := getattr(self, each.name)) > 0:
+            if each.name != "likelihood" and not (value := getattr(self, each.name)) > 0:
                 raise ValueError(f"the limit on {each.name} must be positive, not {value}")
 
 

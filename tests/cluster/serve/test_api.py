@@ -106,6 +106,15 @@ def test_likelihood_is_pythons_across_blocks(api, model):
     assert table_of(reply) == model.likelihood(model.sample(**asked), draws=2, seed=1)
 
 
+def test_the_likelihood_route_can_be_switched_off(api, start_api):
+    closed, body = start_api(likelihood=False), {"rows": api.post("/sample", json={"rows": 1}).json()["rows"]}
+    for client, status in (api, 200), (closed, 404):
+        assert client.post("/likelihood", json=body).status_code == status
+        assert ("likelihood" in client.get("/openapi.json").text.lower()) == (status == 200)
+        assert client.get("/schema").json()["limits"]["likelihood"] == (status == 200)
+    assert closed.post("/impute", json=body).status_code == 200
+
+
 def test_an_unseen_value_is_unlikely_and_no_error(api):
     row = api.post("/sample", json={"rows": 1, "seed": 0}).json()["rows"][0] | {"ratio": 0.5}
     usual, strange = rows_of(api.post("/likelihood", json={"rows": [row, row | {"grade": "Z"}], "draws": 32}))

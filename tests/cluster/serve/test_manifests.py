@@ -27,6 +27,7 @@ def test_serve_configs_fit_rays_schema_and_ours(name):
     args = TypeAdapter(ServeConfig).validate_python(application.args)
     on_cpus = name == "serve.yaml"
     assert (args.gpus == 0, config["http_options"]["host"] == "127.0.0.1") == (on_cpus, on_cpus)
+    assert args.limits.likelihood == on_cpus
 
 
 @pytest.mark.parametrize("args", [{"replicas": 2}, {"limits": {"row": 1}}, {"limits": {"rows": 0}}, {"gpus": 2}])

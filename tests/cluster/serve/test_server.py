@@ -93,10 +93,11 @@ def test_on_a_shared_cluster_other_applications_are_left_alone(cluster, model_fi
             pass
         with pytest.raises(ValueError, match=f"already listens on 127.0.0.1:{port}"), serving(config, port=free_port()):
             pass
-        with command(model_file, "--port", port, "--route", "/loans", QTD_API_KEY=KEY) as process:
+        with command(model_file, "--port", port, "--route", "/loans", "--no-likelihood", QTD_API_KEY=KEY) as process:
             assert get(port, "/loans/schema").status_code == 401
             assert get(port, "/loans/schema", headers={"Authorization": f"Bearer {KEY}"}).status_code == 200
             assert get(port, "/loans", follow_redirects=True).url.path == "/loans/"
+            assert set(get(port, "/loans/openapi.json").json()["paths"]) & {"/impute", "/likelihood"} == {"/impute"}
             assert get(port, "/loans/page/page.js").status_code == 200
             process.send_signal(signal.SIGTERM)
             assert process.wait() == 0
