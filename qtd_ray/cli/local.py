@@ -145,11 +145,13 @@ def report(
 ) -> None:
     """Compare generated rows with real ones, in one offline page."""
     from qtd_ray.io.storage import check_writable
+    from qtd_ray.report.page import check_figures, check_page
 
     if not out.endswith(".html"):
         raise ValueError(f"the report is a web page: end --out with .html, unlike {out}")
     check_apart(out, real, synthetic, holdout)
     check_writable(out)
+    (check_page if out == "report.html" else check_figures)(out)
     source = read.open(real)
     with progress("Comparing"):
         result = qtd_ray.compare(

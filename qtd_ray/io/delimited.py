@@ -20,6 +20,13 @@ from qtd_ray.io.parsing import encoded
 from qtd_ray.io.reader import LINE_BYTES, Range, gathered
 
 _DELIMITERS = "\t;,|"
+_ROW_BYTES = 2 << 20
+"""Arrow parses blocks of this size, and a row may lie in two of them at most."""
+_TOO_LONG = (
+    f"a row is over the limit of {_ROW_BYTES >> 20} MiB: look for a stray quote, or use Parquet or .jsonl"
+)
+
+csv.field_size_limit(max(csv.field_size_limit(), 3 * _ROW_BYTES))  # Python has no limit for one reader alone.
 
 
 class DelimitedReader(CellReader):
@@ -34,12 +41,8 @@ class DelimitedReader(CellReader):
     _multiline = False
 
     def schema(self) -> pa.Schema:
-        with self._stream() as stream:
-            head = stream.read(LINE_BYTES)
-        raw = head.splitlines(keepends=True)
-        lines = [line.decode() for line in (raw[:-1] or raw if len(head) == LINE_BYTES else raw)] or [""]
-        if "\0" in lines[0]:
-            raise UnicodeError
+        raw = self._head()
+        head, lines = b"".join(raw), [line.decode() for line in raw] or [""]
         lines[0] = lines[0].removeprefix("\ufeff")
         declared = self.options.delimiter or "".join(re.findall(r"^sep=(.)\s*$", lines[0]))
         default = "\t" if format_of(self.path)[0] == "tsv" else ","
@@ -53,6 +56,8 @@ class DelimitedReader(CellReader):
         rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
         above, schema = self._read_header([row for row, _ in rows])
         starts = [0, *(end for _, end in rows[:above])]
+        if above and starts[-2] + 1 < starts[-1] == len(lines) and len(head) >= LINE_BYTES:
+            raise ValueError("the header goes on over many lines: look for a stray quote in it")
         self._offset = sum(map(len, raw[: starts[-1]]))
         if not declared and not self.delimiter == default == "\t":
             _check_delimiter(self.delimiter, lines, starts[-3:-1] or [0])
@@ -67,6 +72,17 @@ class DelimitedReader(CellReader):
     def _dialect(self) -> dict[str, Any]:
         return {"delimiter": self.delimiter, "escapechar": self._escape}
 
+    def _head(self) -> list[bytes]:
+        """The lines that start within the first `LINE_BYTES`."""
+        with io.BufferedReader(self._stream()) as stream:
+            start, rest = stream.read(LINE_BYTES), stream.readline(2 * _ROW_BYTES)
+        lines = (start + b"".join(rest.splitlines(keepends=True)[:1])).splitlines(keepends=True)
+        if lines and b"\0" in lines[0]:
+            raise UnicodeError
+        if len(rest) == 2 * _ROW_BYTES and not lines[-1].endswith((b"\r", b"\n")):
+            raise ValueError(_TOO_LONG)
+        return lines
+
     def _rows(self, start: int, stop: int | None) -> Iterator[pa.Table]:
         with self._stream(max(start, self._offset), stop) as stream:
             parts = self._unpadded(stream) if self._padded else [stream]
@@ -79,9 +95,12 @@ class DelimitedReader(CellReader):
     def _unpadded(self, stream: pa.NativeFile) -> Iterator[pa.NativeFile]:
         """The stream in parts, without blank rows and the spaces that start a cell."""
         rows = csv.reader(io.TextIOWrapper(stream, "utf-8-sig", newline=""), skipinitialspace=True, **self._dialect)
-        while part := list(islice(filter(any, rows), 1000)):
-            csv.writer(text := io.StringIO(), **self._dialect).writerows(part)
-            yield pa.BufferReader(text.getvalue().encode())
+        try:
+            while part := list(islice(filter(any, rows), 1000)):
+                csv.writer(text := io.StringIO(), **self._dialect).writerows(part)
+                yield pa.BufferReader(text.getvalue().encode())
+        except csv.Error as error:
+            raise ValueError(_TOO_LONG if "field limit" in str(error) else error) from error
 
     def _parse(self, stream: pa.NativeFile) -> Iterator[pa.RecordBatch]:
         """Rows as text. An empty cell is null, and `""` is empty text."""
@@ -96,7 +115,7 @@ class DelimitedReader(CellReader):
         try:
             yield from pa.csv.open_csv(
                 stream,
-                pa.csv.ReadOptions(column_names=list(types), block_size=2 << 20, use_threads=False),
+                pa.csv.ReadOptions(column_names=list(types), block_size=_ROW_BYTES, use_threads=False),
                 pa.csv.ParseOptions(
                     delimiter=self.delimiter,
                     escape_char=self._escape or False,
@@ -116,6 +135,8 @@ class DelimitedReader(CellReader):
                 ) from None
             if "invalid UTF8" in str(error):
                 raise UnicodeError from error
+            if "straddling" in str(error):
+                raise ValueError(_TOO_LONG) from error
             if "Empty CSV" not in str(error):
                 raise
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -47,12 +48,15 @@ def format_of(path: str) -> tuple[str | None, str | None]:
 def list_files(location: Location) -> tuple[FileSystem, str, list[FileInfo]]:
     """The file system, the folder that the search started from, and the table's files in order of name."""
     filesystem, path = resolve(location)
-    info = filesystem.get_file_info(path)
+    wildcard = re.search(r"[*?\[]", path)
+    # On Windows a name with a wildcard is an error to Arrow, and merely absent to Python.
+    is_glob = wildcard and filesystem.type_name == "local" and not os.path.lexists(path)
+    info = FileInfo(path, FileType.NotFound) if is_glob else filesystem.get_file_info(path)
     if info.type == FileType.File:
         return filesystem, path.rpartition("/")[0], [info]
     if info.type == FileType.Directory:
         root, files = path, [file for file in _visible(filesystem, path) if format_of(file.path)[0]]
-    elif info.type == FileType.NotFound and (wildcard := re.search(r"[*?\[]", path)):
+    elif info.type == FileType.NotFound and wildcard:
         root = path[: wildcard.start()].rpartition("/")[0]
         pattern = path[len(root) + 1 :].split("/")
         files = _visible(filesystem, root, recursive=len(pattern) > 1)

@@ -57,9 +57,7 @@ class Report:
 
     def save(self, location: storage.Location) -> None:
         """Write the page to a path or URI that ends in ``.html``, and the figures beside it as ``.json``."""
-        beside, is_page = re.subn(r"\.html(?=$|\?)", ".json", os.fspath(location))  # a URI may end in a query
-        if not is_page:
-            raise ValueError(f"a report is a web page: end {os.fspath(location)!r} in .html")
+        beside = check_figures(location)
         with storage.replacing(location) as page, storage.replacing(beside) as figures:
             page.write(self.html().encode())
             figures.write(json.dumps(self.figures, allow_nan=False).encode())
@@ -69,6 +67,21 @@ class Report:
 
     def _repr_html_(self) -> str:
         return f'<iframe sandbox srcdoc="{html.escape(self.html())}" style="width:100%;height:720px;border:0"></iframe>'
+
+
+def check_figures(page: storage.Location) -> str:
+    """Where the figures of ``page`` go. Only those of an earlier report may be there."""
+    beside, is_page = re.subn(r"\.html(?=$|\?)", ".json", os.fspath(page))  # a URI may end in a query
+    if not is_page:
+        raise ValueError(f"a report is a web page: end {os.fspath(page)!r} in .html")
+    storage.check_replaceable(beside, rb'(?s)^\{\s*"format": \d+,\s*"version": .*"min_count": ')
+    return beside
+
+
+def check_page(page: storage.Location) -> None:
+    """The same for a report whose very name the user did not choose."""
+    storage.check_replaceable(page, b"<title>Synthetic data report</title>")
+    check_figures(page)
 
 
 def _percent(share: float) -> str:

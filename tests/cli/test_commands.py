@@ -146,6 +146,15 @@ def test_an_output_that_repeats_a_private_table_is_private(run, line):
     assert Path("new.parquet").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize(("out", "mine"), [("--out loans.html", "loans.json"), ("", "report.html")])
+def test_report_replaces_no_file_that_was_not_named(run, out, mine):
+    Path(mine).write_text('{"format": 1}')
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    done = run(f"report loans.csv loans.csv {out}")
+    assert done.status == 1 and f"{mine} is in the way" in done.err
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
 def test_report_writes_a_page_and_its_figures(run):
     run("sample loans.qtd --sampler fast --seed 0 --out rows.csv")
     assert run("report loans.csv rows.csv --out report.html").status == 0

@@ -163,6 +163,14 @@ def test_an_unreachable_mlflow_server_costs_no_model(cluster, free_port, loans, 
     assert len(qtd_ray.load(trained.model).sample(5)) == 5
 
 
+@pytest.mark.parametrize("name", ["model.qtd.report.html", "model.qtd.report.json"])
+def test_a_file_in_the_reports_way_is_refused_before_any_work(cluster, loans, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=f"{name} is in the way"):
+        train(loans, tmp_path / "model.qtd")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
 def test_divergence_is_one_line_and_leaves_the_earlier_model(client, loans, tmp_path):
     (out := tmp_path / "loans.qtd").write_text("earlier")
     with pytest.raises(ValueError, match=r"^training diverged"):

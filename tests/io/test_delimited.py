@@ -165,6 +165,7 @@ def test_numbers_that_do_name_columns(saved, header):
         ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
         ("a;b\n1;2\n3;4,5\n" + "7;8\n" * 40 + "5,5\n", "separated by ';', but the row '5,5' has 1"),
         ("a;b\n" + "Lee, Ann;x\n" * 5 + "Roe, Jo\n", "may separate the cells.*--delimiter"),
+        pytest.param('a,"b\n' + "1,2\n" * 300_000, "stray quote", id="a stray quote in the header"),
         ("price\n1,5\n2,5\n", "--delimiter"),
         ("name,n\nAnn,1\nBob,2\nTotal,3\n", "last row is a total"),
     ],
@@ -176,3 +177,17 @@ def test_faults_are_named(saved, content, message):
 
 def test_a_header_alone_is_a_table_with_no_rows(saved):
     assert read_table(saved("a,b\n")).shape == (0, 2)
+
+
+@pytest.mark.parametrize("between", [",", ", "])
+@pytest.mark.parametrize("place", [0, 3, 150])
+def test_a_long_row_is_read_wherever_it_stands_and_the_limit_is_named(saved, place, between):
+    def with_cell(length):
+        cells = ["x" * length if row == place else "text" for row in range(200)]
+        return saved("".join(f'n{between}"{cell}"\n' for cell in cells))
+
+    for length in 140_000, 2**21 - 10:
+        table = read_table(with_cell(length))
+        assert table.shape == (199, 2) and [table.column_names[1], *table[1].to_pylist()][place] == "x" * length
+    with pytest.raises(ValueError, match="limit of 2 MiB"):
+        read_table(with_cell(7_000_000))

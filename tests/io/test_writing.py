@@ -100,11 +100,19 @@ def test_names_that_would_not_read_back_are_refused():
 
 
 def test_formulas_are_guarded_and_ordinary_values_are_not():
-    formulas = ["=cmd|' /c calc'!A0", "=1+1", "+1+1", "@SUM(A1)", "-2+3", "\t=A1", "'=A1"]
+    formulas = ["=cmd|' /c calc'!A0", "=1+1", "+1+1", "@SUM(A1)", "-2+3", "\t=A1", "'=A1", "'-5", "＝1+1"]
+    formulas += ["+A1-B1", "+A1:B9", "-2-3", "+2-3", "--5", "+A1", "-$A$1", "@b2", "+R1C1", "+A:A", "+A1 B1", "-1<2"]
+    formulas += ["+Sheet2.A1", "+{1;2}", '+"a"', "-5\n+A1", "+1-555-0100+A1", "+1 (555) 010-0100&A1", "-1e-5*2"]
     ordinary = ["-5", "+", "-", "=", "<=50K", "+/-", "@ann", "+1-555-0100", "'tis", "A+", "-ve"]
+    ordinary += ["-1.5e-3", "+1E5", "-1,234.50", "-5%", "-$5", "-05:00", "+5 days", "- none", "@zoë_1990"]
+    ordinary += ["+15551234567", "+1 (555) 010-0100", "+44 (0)20 7946 0000", "+49 30/1234567", "+1.555.010.0100x12"]
     text = streamed(pa.table({"=name": formulas + ordinary}), "csv").decode()
     cells = [cell for [cell] in csv.reader(io.StringIO(text))]
     assert cells == [f"'{cell}" for cell in ["=name", *formulas]] + ordinary
+
+
+def test_a_cell_that_an_earlier_release_guarded_reads_back():
+    assert parse_table(b"phone\n'+1 (555) 010-0100\n", "csv")["phone"].to_pylist() == ["+1 (555) 010-0100"]
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])

@@ -6,6 +6,7 @@ import pytest
 
 from qtd_ray.io import write_table
 from qtd_ray.report import compare, fidelity, inputs, score
+from qtd_ray.report.page import check_page
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +152,10 @@ def test_saving_writes_the_page_and_its_figures(people, tmp_path):
     with pytest.raises(ValueError, match=r"in \.html"):
         report.save(tmp_path / "real.csv")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+    check_page(tmp_path / "report.html")  # Both are known for a report's, and may be replaced.
+    (tmp_path / "report.json").write_text("[1]")
+    with pytest.raises(FileExistsError, match=r"report\.json is in the way"):
+        report.save(tmp_path / "report.html")
 
 
 def test_pairs_of_a_very_wide_table_are_sampled_and_it_says_so(people, monkeypatch):

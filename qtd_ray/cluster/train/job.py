@@ -22,6 +22,7 @@ from qtd_ray.io import ReadOptions, storage
 from qtd_ray.models.config import ModelConfig
 from qtd_ray.report import compare
 from qtd_ray.report.inputs import FEWEST_ROWS
+from qtd_ray.report.page import check_page
 from qtd_ray.tracking import Record, Registration, Run
 from qtd_ray.training import TrainConfig
 
@@ -72,6 +73,7 @@ def train(
     work = _beside(out := output_at(out), ".work")
     folder = JobFolder(storage.join(work, "checkpoints"), "checkpoints")
     storage.check_writable(out)
+    check_page(_beside(out, ".report.html"))
     resume = _may_resume(folder, resume, overwrite)
     own_shards = storage.join(work, "_shards")
     if resume:
