@@ -7,6 +7,7 @@ A request's way is the same through every interface. Its `blocks` cuts it up and
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -20,6 +21,8 @@ from qtd_ray.bits import Cells
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.models.base import SampleConfig
+
+_USUAL_DRAWS, _MOST_PARTS = 8, 32
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ class Request:
             given = self.given if self.table is None else self.table.slice(start, size)
             yield replace(self, rows=min(size, self.rows - start), given=given, first_row=self.first_row + start)
 
+    def block_rows(self, size: int) -> int:
+        """The rows of a block, if a pass of the model takes ``size``."""
+        return size
+
     def blocks(self, codec: TableCodec, size: int) -> Iterator[DrawBlock]:
         """The parts of `split`, ready to compute. Conditions that all rows share are compiled once."""
         shared = codec.condition(self.given or {}, min(size, self.rows)) if self.table is None else None
@@ -78,6 +85,15 @@ class _TableRequest:
     def rows(self) -> int:
         """The rows of the answer."""
         return len(self.table)
+
+    @property
+    def cost(self) -> int:
+        """How many times the usual work a row takes."""
+        raise NotImplementedError
+
+    def block_rows(self, size: int) -> int:
+        """Costly rows make smaller blocks, so that none holds the model for long. These divide a whole block."""
+        return max(1, size >> (min(self.cost, _MOST_PARTS) - 1).bit_length())
 
     def split(self, size: int) -> Iterator[Self]:
         """As `Request.split`."""
@@ -113,10 +129,10 @@ class ImputeRequest(_TableRequest):
 
         For several ``draws`` the table is stacked that many times, and a column ``draw`` numbers the copies.
         """
-        known = tuple(name for name in table.column_names if name in learnt.names)
+        known = tuple(name for name in table.column_names if learnt.get_field_index(name) >= 0)
         if not known:
             raise ValueError(f"the table has none of the model's columns, such as {learnt.names[0]!r}")
-        fill = tuple(known if columns is None else [columns] if isinstance(columns, str) else columns)
+        fill = tuple(known if columns is None else [columns] if isinstance(columns, str) else dict.fromkeys(columns))
         if not fill:
             raise ValueError("columns is empty; name some to fill, or leave it out to fill all")
         _check_count("draws", draws, 1)
@@ -125,9 +141,14 @@ class ImputeRequest(_TableRequest):
             raise ValueError("best_of fills a table's gaps with one best guess, so it goes with one draw")
         return request
 
+    @property
+    def cost(self) -> int:
+        return int(self.best_of)
+
     def blocks(self, codec: TableCodec, size: int) -> Iterator[DrawBlock]:
         """The parts of `split`, ready to compute."""
-        return (DrawBlock(part, codec.gaps(part.table.select(self.known), self.fill)) for part in self.split(size))
+        parts = self.split(self.block_rows(size))
+        return (DrawBlock(part, codec.gaps(part.table.select(self.known), self.fill)) for part in parts)
 
     def answer(self, drawn: pa.Table) -> pa.Table:
         """The table, with its gaps filled from the rows that were drawn."""
@@ -149,7 +170,7 @@ class LikelihoodRequest(_TableRequest):
         with_rows: Whether the answer has the table's own columns before the scores.
     """
 
-    draws: int = 8
+    draws: int = _USUAL_DRAWS
     seed: int | None = None
     with_rows: bool = False
 
@@ -160,9 +181,13 @@ class LikelihoodRequest(_TableRequest):
         if self.with_rows and (taken := {"nll_bound", "nll_error"} & set(self.table.column_names)):
             raise ValueError(f"the table already has a column {min(taken)!r}, which the scores need; rename it")
 
+    @property
+    def cost(self) -> int:
+        return math.ceil(self.draws / _USUAL_DRAWS)
+
     def blocks(self, codec: TableCodec, size: int) -> Iterator[ScoreBlock]:
         """The parts of `split`, ready to compute."""
-        return (ScoreBlock(part, *codec.locate(part.table)) for part in self.split(size))
+        return (ScoreBlock(part, *codec.locate(part.table)) for part in self.split(self.block_rows(size)))
 
     def answer(self, estimates: NDArray[np.float64]) -> pa.Table:
         """The mean of each row's (B, draws) estimates, and its standard error."""

@@ -22,9 +22,7 @@ from qtd_ray.io.reader import LINE_BYTES, Range, gathered
 _DELIMITERS = "\t;,|"
 _ROW_BYTES = 2 << 20
 """Arrow parses blocks of this size, and a row may lie in two of them at most."""
-_TOO_LONG = (
-    f"a row is over the limit of {_ROW_BYTES >> 20} MiB: look for a stray quote, or use Parquet or .jsonl"
-)
+_TOO_LONG = f"a row is over the limit of {_ROW_BYTES >> 20} MiB: look for a stray quote, or use Parquet or .jsonl"
 
 csv.field_size_limit(max(csv.field_size_limit(), 3 * _ROW_BYTES))  # Python has no limit for one reader alone.
 

@@ -139,12 +139,25 @@ def read_table(data: Any, options: ReadOptions | None = None, *, like: pa.Schema
 
 
 def parse_table(
-    content: bytes, format: str, options: ReadOptions | None = None, *, like: pa.Schema | None = None
+    content: bytes,
+    format: str,
+    options: ReadOptions | None = None,
+    *,
+    like: pa.Schema | None = None,
+    on_names: Callable[[list[str]], object] | None = None,
 ) -> pa.Table:
-    """A table from the bytes of a file, such as a request's body. `format` is the extension that it would have."""
+    """A table from the bytes of a file, such as a request's body. `format` is the extension that it would have.
+
+    Args:
+        on_names: Called with the names in the file's header before any row is read, so that it can refuse them.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"table.{format}")
         path.write_bytes(content)
+        if on_names:
+            (reader,) = _readers(path, options := options or ReadOptions())
+            with _errors_labelled(reader.label, options):
+                on_names([column.name for column in reader.schema() or ()])
         return read_table(path, options, like=like)
 
 

@@ -16,8 +16,8 @@ from qtd_ray.requests import AnyRequest, Block, ImputeRequest, LikelihoodRequest
 from qtd_ray.synthesizer import Synthesizer
 
 DEFAULT_ROWS = 100
-SMALL_ROWS = 256
-"""Up to this many rows, a request goes ahead of larger ones."""
+SMALL_ROWS, _SMALL_BYTES = 256, 1 << 20
+"""Up to this many rows, and bytes of its own table, a request goes ahead of larger ones."""
 
 SLOW_SAMPLERS = ("paper", "uniformization")
 SLOW_ROWS = 64
@@ -47,7 +47,7 @@ class Admission:
         rows = body.rows or (len(body.given) if isinstance(body.given, pa.Table) else DEFAULT_ROWS)
         request = Request(rows, body.given, body.seed, body.config)
         self._check_cost(rows, body.config)
-        return self._admit(request, self.model.block_rows, _is_costly(rows, body.config))
+        return self._admit(request, _is_costly(rows, body.config))
 
     def impute(self, body: ImputeBody) -> Admitted:
         """The client's rows with their gaps filled."""
@@ -56,16 +56,14 @@ class Admission:
         settings = {"best_of": body.best_of, "seed": body.seed, "config": body.config}
         request = ImputeRequest.of(body.rows, self.model.codec.schema, body.columns, body.draws, **settings)
         self._check_cost(drawn := request.rows * request.best_of, body.config)
-        # Only whole blocks repeat `Synthesizer.impute`. Without a seed, a block can be kept to one pass.
-        size = self.model.block_rows if body.seed is not None else max(1, self.model.block_rows // body.best_of)
-        return self._admit(request, size, _is_costly(drawn, body.config))
+        return self._admit(request, _is_costly(drawn, body.config))
 
     def likelihood(self, body: LikelihoodBody) -> Admitted:
         """A bound for each of the client's rows."""
         request = LikelihoodRequest(body.rows, body.draws, body.seed)
         _at_most("rows", request.rows, self.limits.rows)
         _at_most("draws", body.draws, self.limits.draws)
-        return self._admit(request, self.model.block_rows, request.rows > SMALL_ROWS)
+        return self._admit(request, request.rows * request.cost > SMALL_ROWS)
 
     def _check_cost(self, rows: int, config: SampleConfig) -> None:
         _at_most("rows", rows, self.limits.rows)
@@ -73,15 +71,16 @@ class Admission:
         if config.sampler in SLOW_SAMPLERS:
             _at_most(f"rows from the sampler {config.sampler!r}", rows, SLOW_ROWS)
 
-    def _admit(self, request: AnyRequest, size: int, costly: bool) -> Admitted:
+    def _admit(self, request: AnyRequest, costly: bool) -> Admitted:
         """Making a block checks it. The rest of a very long table is checked now, and compiled again at its turn."""
-        parts: Iterator[AnyRequest] = request.split(_KEPT_BLOCKS * size)
-        codec, (first, *rest) = self.model.codec, parts
-        kept: list[Block] = list(first.blocks(codec, size))
+        parts: Iterator[AnyRequest] = request.split(_KEPT_BLOCKS * request.block_rows(self.model.block_rows))
+        first, *rest = parts
+        kept = list(self.model.blocks(first))
         for part in rest if request.table is not None else ():
-            deque(part.blocks(codec, size), maxlen=0)
-        later = (block for part in rest for block in part.blocks(codec, size))
-        return Admitted(chain(kept, later), large=costly or len(kept) > 1)
+            deque(self.model.blocks(part), maxlen=0)
+        later = (block for part in rest for block in self.model.blocks(part))
+        bulky = request.table is not None and request.table.nbytes > _SMALL_BYTES
+        return Admitted(chain(kept, later), large=costly or bulky or len(kept) > 1)
 
 
 def _is_costly(drawn_rows: int, config: SampleConfig) -> bool:

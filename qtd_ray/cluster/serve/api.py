@@ -7,13 +7,13 @@ import json
 import mimetypes
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib import resources
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
-from starlette.requests import ClientDisconnect
 
 from qtd_ray import __version__
 from qtd_ray.cluster.serve.access import Access
@@ -22,10 +22,10 @@ from qtd_ray.cluster.serve.batcher import Batcher, Compute
 from qtd_ray.cluster.serve.bodies import Body, ImputeBody, LikelihoodBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
 from qtd_ray.cluster.serve.replies import MEDIA_TYPES, Replier, negotiate
+from qtd_ray.cluster.serve.uploads import UPLOAD_SECONDS, Uploads
 from qtd_ray.synthesizer import Synthesizer
 
-UPLOAD_SECONDS = 60
-_BRIEF_BYTES = 1000  # Reading such a body costs less than handing it to a thread.
+_BRIEF_BYTES = 1000  # Reading such a body, and writing its reply, costs less than handing that to a thread.
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSALS = {
     401: "The API key is missing or wrong.",
@@ -33,7 +33,7 @@ _REFUSALS = {
     408: f"The body did not arrive in {UPLOAD_SECONDS} seconds.",
     413: "The body is over the limit.",
     422: "The request is refused, and `detail` says why.",
-    503: "The queue is full. Retry-After says how long to wait.",
+    503: "The server is busy. Retry-After says how long to wait.",
 }
 
 
@@ -52,11 +52,13 @@ def create_api(
 
     documented = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
     private = APIRouter(dependencies=[Depends(authorize), *documented])
-    admission, replier = Admission(model, limits), Replier(Batcher(compute, model.block_rows), version, limits)
-    _add_action(private, SampleBody, admission.sample, admission, replier)
-    _add_action(private, ImputeBody, admission.impute, admission, replier)
+    admission, batcher = Admission(model, limits), Batcher(compute, model.block_rows)
+    uploads, replier = Uploads(limits, lambda: batcher.large_waiting), Replier(batcher, version, limits)
+    add_action = partial(_add_action, private, uploads, admission, replier)
+    add_action(SampleBody, admission.sample)
+    add_action(ImputeBody, admission.impute)
     if limits.likelihood:
-        _add_action(private, LikelihoodBody, admission.likelihood, admission, replier)
+        add_action(LikelihoodBody, admission.likelihood)
 
     about = {"model": version, "limits": asdict(limits), **_describe(model)}
 
@@ -88,20 +90,30 @@ def create_api(
 
 
 def _add_action(
-    router: APIRouter, kind: type[Body], admit: Callable[[Any], Admitted], admission: Admission, replier: Replier
+    router: APIRouter,
+    uploads: Uploads,
+    admission: Admission,
+    replier: Replier,
+    kind: type[Body],
+    admit: Callable[[Any], Admitted],
 ) -> None:
     """Route a POST to ``admit``. FastAPI is not given the body, which it would read unbounded and on the event loop."""
 
     def prepare(request: Request, content: bytes) -> tuple[Admitted, str]:
-        body = kind.parse(content, _is_csv(request), request.query_params, admission.model.codec.schema)
+        schema, extra_columns = admission.model.codec.schema, admission.limits.extra_columns
+        body = kind.parse(content, _is_csv(request), request.query_params, schema, extra_columns)
         return admit(body), body.format or negotiate(request.headers.get("accept", ""))
 
     async def act(request: Request) -> Response:
-        content = await _receive(request, admission.limits.body_bytes)
+        content = await uploads.receive(request)
+        brief = len(content) < _BRIEF_BYTES and not _is_csv(request)
         try:
-            if len(content) < _BRIEF_BYTES and not _is_csv(request):
-                return await replier.reply(*prepare(request, content))
-            return await replier.reply(*await asyncio.to_thread(prepare, request, content))
+            admitted, format = (
+                prepare(request, content) if brief else await asyncio.to_thread(prepare, request, content)
+            )
+            if admitted.large:
+                uploads.check_room()
+            return await replier.reply(admitted, format, brief)
         except ValueError as error:
             return _json({"detail": str(error)[:1000]}, 422)
 
@@ -118,22 +130,6 @@ def _add_action(
 
 def _is_csv(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith(MEDIA_TYPES["csv"])
-
-
-async def _receive(request: Request, limit: int) -> bytes:
-    too_large = HTTPException(413, f"a body may have {limit:,} bytes at most; send the table in parts")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    content = bytearray()
-    try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            async for chunk in request.stream():
-                content += chunk
-                if len(content) > limit:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect) as error:
-        raise HTTPException(408, "the body did not arrive whole") from error
-    return bytes(content)
 
 
 def _add_page(api: FastAPI) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -31,24 +33,30 @@ class Body(BaseModel):
         return "rows"
 
     @classmethod
-    def parse(cls, content: bytes, is_csv: bool, query: Mapping[str, str], schema: pa.Schema) -> Self:
+    def parse(
+        cls, content: bytes, is_csv: bool, query: Mapping[str, str], schema: pa.Schema, extra_columns: int
+    ) -> Self:
         """Read the fields from the query and from JSON; or, if ``content`` is CSV, read that as the table."""
-        name = cls.table_field()
-        fields = {name: parse_table(content, "csv", like=schema)} if is_csv else _json_object(content)
-        fields = {**query, **fields}
-        if not is_csv and name in fields:
-            fields[name] = cls._read(fields[name], schema)
+        name, width = cls.table_field(), _Width(len(schema), extra_columns)
+        fields = {**query, **({} if is_csv else _json_object(content))}
+        known = cls.model_fields
+        if (unknown := next((each for each in fields if each not in known), None)) is not None:
+            raise ValueError(f"there is no field {unknown[:100]!r}; the fields are {', '.join(known)}")
+        if is_csv:
+            fields[name] = parse_table(content, "csv", like=schema, on_names=width.count)
+        elif name in fields:
+            fields[name] = cls._read(fields[name], schema, width)
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
             problem = error.errors()[0]
-            known = f"; the fields are {', '.join(cls.model_fields)}" if problem["type"] == "extra_forbidden" else ""
-            raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}{known}") from error
+            raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
 
     @classmethod
-    def _read(cls, value: Any, schema: pa.Schema) -> Any:
+    def _read(cls, value: Any, schema: pa.Schema, width: _Width) -> Any:
         if not (isinstance(value, list) and value and all(isinstance(row, dict) for row in value)):
             raise ValueError(f"{cls.table_field()}: give a list of one or more objects, each a row")
+        width.measure(value)
         return _table(value, schema)
 
 
@@ -77,10 +85,10 @@ class SampleBody(DrawBody):
         return "given"
 
     @classmethod
-    def _read(cls, value: Any, schema: pa.Schema) -> Any:
+    def _read(cls, value: Any, schema: pa.Schema, width: _Width) -> Any:
         if not isinstance(value, dict | list | None):
             raise ValueError("given: give an object of conditions by column, or a list of partial rows")
-        return super()._read(value, schema) if isinstance(value, list) else value
+        return super()._read(value, schema, width) if isinstance(value, list) else value
 
 
 class ImputeBody(DrawBody):
@@ -97,6 +105,36 @@ class LikelihoodBody(Body):
 
     rows: Rows = Field(description="The table, with all of the model's columns.")
     draws: int = Field(8, ge=2, description="Estimates to average.")
+
+
+@dataclass
+class _Width:
+    """Counts a table's columns before it is built. A column costs far more than the few bytes that name it."""
+
+    learnt: int
+    extra: int
+    columns: int = 0
+    spare_cells: int = 2**20
+
+    def count(self, names: Collection[str]) -> None:
+        """Add some columns."""
+        self.columns += len(names)
+        if self.columns > self.learnt + self.extra:
+            raise ValueError(f"a table may have {self.extra:,} columns more than the model's {self.learnt:,} at most")
+
+    def measure(self, rows: list[Any]) -> None:
+        """Add the columns of JSON objects, and those of the objects inside them. Each gets a cell in every row."""
+        pending = [rows]
+        while pending:
+            values = pending.pop()
+            if lists := [each for each in values if isinstance(each, list)]:
+                pending.append(list(chain.from_iterable(lists)))
+            objects = [each for each in values if isinstance(each, dict)]
+            self.count(names := set(chain.from_iterable(objects)))
+            self.spare_cells += 16 * sum(map(len, objects)) - len(names) * len(values)
+            if self.spare_cells < 0:
+                raise ValueError("the rows have too few columns in common to make a table")
+            pending += ([each.get(name) for each in objects] for name in names)
 
 
 class _Number(float):
@@ -122,15 +160,13 @@ def _json_object(content: bytes) -> dict[str, Any]:
 def _table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
     """The model's columns go through text, to be read as a file's would be. Others keep their JSON types."""
     names = dict.fromkeys(name for row in rows for name in row)
-    if len(names) * len(rows) > 16 * sum(map(len, rows)) + 2**20:
-        raise ValueError("the rows have too few columns in common to make a table")
     if not names:
         return schema.empty_table().select([0]).take(pa.nulls(len(rows), pa.int8()))
-    columns = {}
+    columns, learnt = {}, set(schema.names)
     for name in names:
         values = [row.get(name) for row in rows]
         try:
-            if name in schema.names:
+            if name in learnt:
                 columns[name] = pa.array([value if value is None else str(value) for value in values], pa.string())
             else:
                 columns[name] = pa.array(values)

@@ -20,6 +20,7 @@ class Limits:
         seconds: A reply that is still being computed after this long is broken off.
         ongoing: Requests that a replica works on at once.
         queued: Requests that wait at one proxy for a replica. More gives 503.
+        extra_columns: Columns of a table beyond the number that the model has, counting nested ones. More gives 422.
         likelihood: Whether there is a route `/likelihood`. Its scores help to tell who was in the training table.
     """
 
@@ -30,6 +31,7 @@ class Limits:
     seconds: float = 900.0
     ongoing: int = 64
     queued: int = 64
+    extra_columns: int = 1000
     likelihood: bool = True
 
     def __post_init__(self) -> None:

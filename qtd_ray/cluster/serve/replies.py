@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
-from fastapi import HTTPException, Response
+from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from qtd_ray.cluster.serve.admission import Admitted
@@ -43,18 +43,20 @@ class Replier:
     version: str
     limits: Limits
 
-    async def reply(self, request: Admitted, format: str) -> Response:
-        """The reply. It starts only once the first block is done, so that an early failure still gets its status."""
-        # Large requests hold their places for long, so they may not take them all.
-        if request.large and self.batcher.large_waiting >= 0.75 * self.limits.ongoing:
-            raise HTTPException(503, "too many large requests are under way; try again", {"Retry-After": "5"})
+    async def reply(self, request: Admitted, format: str, brief: bool) -> Response:
+        """The reply. It starts only once the first block is done, so that an early failure still gets its status.
+
+        Args:
+            brief: Whether it repeats so little of the request that it can be written on the event loop.
+        """
         deadline = time.monotonic() + self.limits.seconds
         first = await asyncio.wrap_future(self.batcher.submit(next(request.blocks), large=request.large))
         chunks = self._encode(self._tables(first, request, deadline), format)
         headers = {"X-Model-Version": self.version, "X-Content-Type-Options": "nosniff"}
         if request.large:
             return StreamingResponse(chunks, 200, headers, MEDIA_TYPES[format])
-        return Response(b"".join(chunks), 200, headers, MEDIA_TYPES[format])
+        content = b"".join(chunks) if brief else await asyncio.to_thread(b"".join, chunks)
+        return Response(content, 200, headers, MEDIA_TYPES[format])
 
     def _tables(self, table: pa.Table, request: Admitted, deadline: float) -> Iterator[pa.Table]:
         """Each block queues as the one before is sent. So when a client leaves, one block at most is wasted."""

@@ -8,7 +8,9 @@ import httpx
 import pyarrow as pa
 import pytest
 
-from qtd_ray.io import parse_table
+from qtd_ray.io import parse_table, stream_bytes
+
+CSV = {"Content-Type": "text/csv"}
 
 
 def rows_of(reply):
@@ -92,6 +94,30 @@ def test_a_best_guess_is_pythons(api, model):
     assert table_of(reply) == model.impute(pa.Table.from_pylist(gaps), best_of=9, seed=0)
 
 
+@pytest.mark.parametrize(
+    ("action", "settings", "cost"),
+    [("impute", {"best_of": 32, "sampler": "fast"}, 32), ("likelihood", {"draws": 32}, 4)],
+)
+def test_a_costly_seeded_request_takes_turns_of_one_block_and_is_pythons(start_api, model, action, settings, cost):
+    turns, rows = [], model.block_rows // cost
+    client = start_api(compute=lambda blocks: turns.append(blocks[0].request.rows) or model.compute(blocks))
+    table = model.sample(rows + 1, seed=0, sampler="fast")
+    body = b"".join(stream_bytes([table], "csv"))
+    reply = client.post(f"/{action}", params=settings | {"seed": 0, "format": "arrow"}, content=body, headers=CSV)
+    assert turns == [rows, 1] and table_of(reply) == getattr(model, action)(table, seed=0, **settings)
+
+
+def test_unknown_columns_are_limited_however_they_are_sent(start_api, model):
+    client = start_api(extra_columns=5)
+    for count, status in (len(model.codec.schema) + 3, 200), (len(model.codec.schema) + 5, 422):
+        keys = {f"k{i}": 1 for i in range(count)}
+        nested = [keys, {"x": keys}, {"x": [{key: 1} for key in keys]}]
+        replies = [client.post("/impute", json={"rows": [{"age": None} | each]}) for each in nested]
+        replies.append(client.post("/impute", content=f"age,{','.join(keys)}\n{',1' * count}\n", headers=CSV))
+        assert [reply.status_code for reply in replies] == [status] * 4
+    assert all("5 columns more" in reply.json()["detail"] for reply in replies)
+
+
 def test_a_csv_body_takes_its_settings_from_the_query(api):
     reply = api.post("/impute?draws=2", content="zip,grade\n00123,\n,B\n", headers={"Content-Type": "text/csv"})
     rows = rows_of(reply)
@@ -145,6 +171,12 @@ def test_an_unseen_value_is_unlikely_and_no_error(api):
         ("/impute", '{"rows": []}', "one or more"),
         ("/impute", '{"rows": [{"other": 1}]}', "none of the model's columns"),
         ("/impute", '{"rows": [{"age": 1, "x": 1}, {"x": "a"}]}', "'x'"),
+        pytest.param(
+            "/impute",
+            json.dumps({"rows": [{"age": [{}] * 9999 + [dict.fromkeys(range(200))]}]}),
+            "in common",
+            id="sparse",
+        ),
         ("/impute", '{"rows": [{"age": null}], "draws": 33}', "32"),
         ("/impute", '{"rows": [{"age": null}], "best_of": 33}', "32"),
         ("/impute", '{"rows": [{"age": null, "draw": 1}], "draws": 2}', "'draw'"),

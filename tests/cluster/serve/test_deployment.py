@@ -5,9 +5,11 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
+from select import select
 
 import httpx
 import pyarrow as pa
@@ -113,6 +115,21 @@ def test_the_guards_hold_behind_rays_proxy(endpoint):
     assert endpoint.sample(rows=10**9).status_code == 422
     assert endpoint.http.get("/schema", headers={"Host": "rebound.example"}).status_code == 403
     assert endpoint.http.get("/schema", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 403
+
+
+def test_slow_bodies_leave_room_for_others_and_those_that_stay_are_answered(endpoint, eventually):
+    with ExitStack() as stack:
+        slow = [
+            stack.enter_context(closing(HTTPConnection("127.0.0.1", endpoint.http.base_url.port))) for _ in range(8)
+        ]
+        for each in slow:
+            each.request("POST", "/sample", b"{", {"Content-Length": "2"})
+        refused = eventually(lambda: len(ready := select([each.sock for each in slow], [], [], 0)[0]) >= 4 and ready)
+        assert endpoint.http.get("/health").is_success and endpoint.sample().is_success
+        for each in slow:
+            if each.sock not in refused:
+                each.send(b"}")
+        assert {each.getresponse().status for each in slow} == {200, 503}
 
 
 def test_a_small_request_passes_a_huge_one(endpoint):
