@@ -79,6 +79,9 @@ class Model(nn.Module, ABC):
     step_share = 1.0
     """And how many of the usual steps."""
 
+    row_bytes = 0
+    """The memory that each row of a training batch takes."""
+
     def __init__(self, layout: BitLayout) -> None:
         super().__init__()
         self.layout = layout

@@ -9,6 +9,7 @@ import torch
 from qtd_ray.bits import BitLayout
 from qtd_ray.models.base import SMALL_TABLE, Model, SampleConfig
 from qtd_ray.models.gaussian.model import Gaussian
+from qtd_ray.models.memory import room
 from qtd_ray.models.paper.stepping import Euler, TauLeaping
 from qtd_ray.models.paper.uniformization import Paper, Uniformization
 from qtd_ray.models.qtd.bridge import Bridge
@@ -19,6 +20,9 @@ from qtd_ray.models.qtd.sampler import Sampler
 
 METHODS = ("qtd", "gaussian")
 _COARSE_BITS, _STOP, _LEAST_STOP = 2, 1.5, 0.5
+_VECTORS_PER_FIELD, _BYTES_PER_CELL = 30, 400
+_BYTES_PER_WEIGHT = 44
+"""Each float32 has a gradient, two moments and two averages, and about five more copies during a step."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,9 @@ class ModelConfig:
 
         The width grows with √rows, from 48. It stops at 128, since a wider network samples more
         slowly, unless there are very many rows and the time or the GPU to train on them.
+
+        Raises:
+            ValueError: Such a model cannot be trained in the device's memory.
         """
         on_gpu = torch.device(device).type != "cpu"
         learnable = rows if time_budget is None else min(rows, time_budget * (20_000 if on_gpu else 400))
@@ -63,8 +70,20 @@ class ModelConfig:
         width = 256 if large else min(128, 16 * max(3, round(rows**0.5 / 16)))
         depth, bits = 2 + (large and on_gpu), _COARSE_BITS - (len(layout.fields) > 100)
         stop = round(max(_STOP * min(rows / SMALL_TABLE, 1), _LEAST_STOP), 2)
-        return ModelConfig(
-            self.method, self.width or width, self.depth or depth, self.coarse_bits or bits, self.stop or stop
+        width, depth = self.width or width, self.depth or depth
+        _check_memory(layout, width, depth, torch.device(device))
+        return ModelConfig(self.method, width, depth, self.coarse_bits or bits, self.stop or stop)
+
+
+def _check_memory(layout: BitLayout, width: int, depth: int, device: torch.device) -> None:
+    """A batch can be computed in parts, but the weights cannot."""
+    cells = sum(each.size for each in layout.fields)
+    weights = 2 * width * (cells + _VECTORS_PER_FIELD * len(layout.fields) + 3 * depth * width)
+    if (needed := _BYTES_PER_WEIGHT * weights + _BYTES_PER_CELL * cells) > (left := room(device)):
+        raise ValueError(
+            f"training on {cells:,} cells at a width of {width} needs about {needed / 1e9:.1f} GB, and "
+            f"{left / 1e9:.1f} GB of {device.type} memory are left. Leave out columns of many categories, raise "
+            "--min-count, or set a smaller width in [model]"
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -38,13 +39,17 @@ class Learner:
             parts = {"live": self._live[i], "average": self._average[i], "best": self._best[i], **state}
             self.tensors |= {(part, name): value for part, value in parts.items()}
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
-        """Move the live weights down the gradient of ``loss``."""
+    def step(self, losses: Iterable[Tensor], learning_rate: float) -> Tensor:
+        """Move the live weights down the gradient of the sum of ``losses``, and give it. Memory holds one at a time."""
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
         self._optimizer.zero_grad()
-        loss.backward()
+        terms = []
+        for loss in losses:
+            loss.backward()
+            terms.append(loss.detach())
         self._optimizer.step()
+        return torch.stack(terms).sum()
 
     def average(self, share: float) -> None:
         """Move the average this ``share`` of the way to the live weights."""

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from qtd_ray.models.base import Model
+from qtd_ray.models.memory import rows_at_once
 from qtd_ray.models.randomness import generators
 from qtd_ray.training.config import TrainConfig
 from qtd_ray.training.corpus import Corpus
@@ -98,21 +99,22 @@ def train(
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
     batches = topped_up_batches(model, batches, recipe.real_share, generator)
     held_out = topped_up(model, _held_out(corpus, device), recipe.real_share, generators([seed], device)[1])
-    module = wrap(model)
+    module, part_rows = wrap(model), _part_rows(model, recipe.batch_size)
     if schedule.fraction >= 1:
         _finish(learner, model, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
         losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 4))
         while schedule.fraction < 1 and (schedule.step < report_at or schedule.step % _CLOCK_STEPS):
-            loss, rate = module(next(batches), generator).mean(), recipe.learning_rate * schedule.rate
-            learner.step(loss, rate)
-            losses.append(loss.detach())
+            batch, rate = next(batches), recipe.learning_rate * schedule.rate
+            parts = batch.split(-(-part_rows // world))
+            terms = (module(part, generator).mean() * (len(part) / len(batch)) for part in parts)
+            losses.append(learner.step(terms, rate))
             schedule.step += 1
             if schedule.step < _CLOCK_STEPS or schedule.step % _CLOCK_STEPS == 0 or schedule.fraction >= 1:
                 learner.average(_CLOCK_STEPS / (_AVERAGED_SHARE * schedule.step))
                 schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
         mean_loss = _mean_over_workers(float(torch.stack(losses).mean()), device)
-        score = _mean_over_workers(_evaluate(learner.averaged, held_out, recipe.batch_size), device)
+        score = _mean_over_workers(_evaluate(learner.averaged, held_out, part_rows), device)
         if not mean_loss + score < _DIVERGED_NATS * len(corpus.layout.fields):
             raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate ({rate:.2g} by then)")
         if schedule.record(score):
@@ -143,6 +145,14 @@ def _held_out(corpus: Corpus, device: torch.device) -> Tensor:
 def _evaluate(model: Model, cells: Tensor, batch_size: int) -> float:
     generator = torch.Generator(cells.device).manual_seed(0)  # the same noise each time, so that losses compare
     return float(torch.cat([model(batch, generator) for batch in cells.split(batch_size)]).mean())
+
+
+def _part_rows(model: Model, batch_size: int) -> int:
+    """The rows that the workers compute at once, between them: they may share a machine, and must agree."""
+    rows = torch.tensor(rows_at_once(batch_size, model.row_bytes, model.device), device=model.device)
+    if dist.is_initialized():
+        dist.all_reduce(rows, dist.ReduceOp.MIN)
+    return int(rows)
 
 
 def _mean_over_workers(value: float, device: torch.device) -> float:

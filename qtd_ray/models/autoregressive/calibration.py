@@ -18,9 +18,13 @@ from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
 from qtd_ray.models.autoregressive.sampler import Conditionals
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.memory import rows_at_once
 from qtd_ray.models.randomness import categorical
 
 _BLOCK_ROWS, _MOST_BLOCKS, _MOST_CELLS = 2048, 16, 1 << 26
+_FEWEST_ROWS = 256
+"""If the memory holds fewer drawn rows than this, their errors would be mostly chance, and nothing is done."""
+
 _ITERATIONS = 4
 _COVARIANCE_RIDGE, _VARIANCE_RIDGE = 0.001, 0.005
 """They keep a tilt small where fields are collinear, or where one follows from others and cannot move."""
@@ -56,7 +60,9 @@ class Tilt(nn.Module):
         cube, real = pairwise.cube, cells.T.long()
         if not (blocks := min(rows // _BLOCK_ROWS, _MOST_BLOCKS, max(1, _MOST_CELLS // cube.cells // _BLOCK_ROWS))):
             return
-        lent = real[:, torch.randint(len(cells), (blocks * _BLOCK_ROWS,), generator=generator, device=cells.device)]
+        if (drawn_rows := rows_at_once(blocks * _BLOCK_ROWS, 20 * cube.cells, cells.device)) < _FEWEST_ROWS:
+            return
+        lent = real[:, torch.randint(len(cells), (drawn_rows,), generator=generator, device=cells.device)]
         drawing = [start(DeviceEvidence.of_context(cube, each)) for each in lent.split(_BLOCK_ROWS, 1)]
         frequencies, regression = cube.frequencies(real), _Regression.of(pairwise.basis[:, 0][cube.first_cell + real])
         innovations, has_slopes = self.slopes.new_zeros(lent.shape), keeps_slopes(real)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from qtd_ray.models.autoregressive.pairwise import Pairwise
+from qtd_ray.models.memory import rows_at_once
 
 _MOST_RANK, _MOST_FEATURES, _MOST_ROWS = 4, 96, 8192
 """The search is cubic in the features, so it takes each field's leading ones, and in a wide table fewer."""
@@ -18,8 +19,8 @@ def choose_products(model: Pairwise, cells: Tensor) -> Tensor:
     """
     cells = cells[:, :_MOST_ROWS]
     features = model.read(cells)
-    logits = model.cube.split(model.terms(cells, model.weights) + model.cube.log_prior)
-    residuals = features - model.moment(model.cube.join([each.softmax(1) for each in logits]), 1)
+    parts = cells.split(rows_at_once(cells.shape[1], 16 * model.cube.cells, cells.device), 1)
+    residuals = features - torch.cat([_expected_features(model, each) for each in parts], 1)
     searched = _searched(model)
     x, field = features[searched], model.field[searched]
     apart, z2 = field[:, None] > field, x.new_zeros(len(model.spans), len(x), len(x))
@@ -33,6 +34,12 @@ def choose_products(model: Pairwise, cells: Tensor) -> Tensor:
     pairs = excess.sum(0).topk(min(model.factors.shape[1], excess.shape[1])).indices
     model.factors[:, : len(pairs)] = searched[torch.stack([pairs // len(x), pairs % len(x)])]
     return torch.nn.functional.pad(excess[:, pairs] > 0, (0, model.factors.shape[1] - len(pairs)))
+
+
+def _expected_features(model: Pairwise, cells: Tensor) -> Tensor:
+    """(M, B) the mean of each feature, given those of the (F, B) cells that are before it."""
+    logits = model.cube.split(model.terms(cells, model.weights) + model.cube.log_prior)
+    return model.moment(model.cube.join([each.softmax(1) for each in logits]), 1)
 
 
 def _searched(model: Pairwise) -> Tensor:

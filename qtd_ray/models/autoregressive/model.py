@@ -26,6 +26,7 @@ from qtd_ray.models.cube import Cube
 from qtd_ray.models.embedding import CellEmbedding
 from qtd_ray.models.evidence import DeviceEvidence, random_evidence
 from qtd_ray.models.layers import Backbone, Layer, compute_dtype, normalize
+from qtd_ray.models.memory import rows_at_once
 
 
 class Autoregressive(Model):
@@ -37,6 +38,7 @@ class Autoregressive(Model):
         self.embedding = CellEmbedding(self.cube, width, curves=16)
         self.queries = nn.Parameter(0.5 * torch.randn(len(cube.layout.fields), width, 1))
         self.backbone = Backbone(width, depth)
+        self.row_bytes = 48 * cube.cells + 24 * len(cube.layout.fields) * width * (1 + depth)
         self.pairwise, self.tilt = Pairwise(cube), Tilt(cube)
         self.look_ahead = Exclusions(cube, (each for each in cube.layout.exclusions if len(each.cells) > 1), min)
 
@@ -127,6 +129,13 @@ class PreparedAutoregressive:
 
     def nats(self, cells: Tensor, evidence: DeviceEvidence) -> Tensor:
         """(B,) −ln q of (F, B) ``cells``. By teacher forcing, all the fields that are drawn share one pass."""
+        if torch.is_grad_enabled():  # Training has sized its batch, and would keep every part for the gradient.
+            return self._nats(cells, evidence)
+        size = rows_at_once(len(evidence), 32 * self.cube.cells + 40 * self.queries.numel(), cells.device)
+        parts = (slice(start, start + size) for start in range(0, len(evidence), size))
+        return torch.cat([self._nats(cells[:, rows], evidence[rows]) for rows in parts])
+
+    def _nats(self, cells: Tensor, evidence: DeviceEvidence) -> Tensor:
         cube = self.cube
         sizes = [len(stack.fields) for stack in cube.stacks if not stack.context]
         fields, drawn = cube.stacked_fields[: sum(sizes)], slice(len(sizes))

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from qtd_ray.models.autoregressive.interactions import choose_products
 from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
+from qtd_ray.models.memory import rows_at_once
 
 _BATCH_ROWS, _LEARNING_RATE, _WARM_UP_STEPS = 1024, 0.1, 10
 _HESSIAN_STEPS = 10
@@ -84,13 +85,14 @@ class _Unknowns(nn.Module):
 def fit_pairwise(model: Pairwise, cells: Tensor, progress: Iterable[float], generator: torch.Generator) -> None:
     """Fit ``model`` in place to (F, B) ``cells``, by one step for each share of the work that ``progress`` gives."""
     cube, rows, searched = model.cube, cells.shape[1], False
+    batch_rows = rows_at_once(min(rows, _BATCH_ROWS), 28 * cube.cells + 20 * len(model.field), cells.device)
     unknowns = _Unknowns(model, _LINEAR_SPREAD * keeps_slopes(cells)).to(cells.device)
     optimizer = torch.optim.Adam(unknowns.parameters(), betas=(0.9, 0.99), fused=True)
     for step, fraction in enumerate(progress):
         if searching := fraction >= _PRODUCTS_FROM and not searched:
             unknowns.store(model)
             unknowns.has_product, searched = choose_products(model, cells), True
-        batch = cells[:, torch.randperm(rows, generator=generator, device=cells.device)[:_BATCH_ROWS]]
+        batch = cells[:, torch.randperm(rows, generator=generator, device=cells.device)[:batch_rows]]
         inputs, (spread, gains) = model.inputs(batch), unknowns.prior()
         logits = model.write(torch.addmm(gains * unknowns.intercepts, spread * unknowns.unit, inputs))
         logits = model.exclusions.add_to(logits + (cube.log_prior + unknowns.cell_bias), batch, unknowns.exclusion_bias)

@@ -54,6 +54,7 @@ class Gaussian(Model):
         self.space = space = Space(layout)
         self.read = Linear(space.coordinates + 2 * _LINE_WAVES * space.lines + space.fields + _LEVEL_WAVES, width)
         self.backbone = Backbone(width, depth)
+        self.row_bytes = 56 * space.coordinates + 256 * space.lines + 32 * width * depth
         self.write = Linear(width, space.coordinates, gain=0.0)
         self.register_buffer("is_context", torch.tensor(layout.is_context[:, None]), persistent=False)
 

@@ -59,6 +59,12 @@ class QTD(Model):
         self.coarsening = Coarsening(layout, coarse_bits)
         self.denoiser = DenoiserNetwork(self.coarsening.coarse, width, depth)
         self.autoregressive = Autoregressive(self.coarsening.fine, width, depth)
+        closing = self.autoregressive.row_bytes // (
+            2 if len(layout.fields) < 2 * _ROWS_PER_CLOSED else _ROWS_PER_CLOSED
+        )
+        self.row_bytes = (
+            closing + 16 * self.coarsening.fine.cells + 64 * self.coarsening.coarse.cells + 32 * width * depth
+        )
         self.read_evidence = nn.Parameter(torch.zeros(width, width))
         # The levels that the closing step trains on: `exact`'s, 0 for `fast`, and now and then the paper's.
         self.register_buffer("closing_levels", torch.tensor([stop] * 8 + [0] * 7 + [LAST_U]), persistent=False)
