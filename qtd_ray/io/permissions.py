@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +55,7 @@ class Permissions:
                 shutil.chown(file, group=self.group)
             except OSError:
                 mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-        if mode != self.of(file).mode:
+        with suppress(OSError):  # A file system such as FAT keeps no modes.
             file.chmod(mode)
 
 
