@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import qtd_ray
+from qtd_ray.codec.table import TableCodec
 from qtd_ray.formats import checkpoint
 from qtd_ray.formats.shards import MANIFEST, Shards, write_shards
 
@@ -61,8 +62,26 @@ def ruled_table(rows=ROWS, seed=0):
     )
 
 
+def visits(rows=ROWS):
+    """Generated rows of people, with a key of each form."""
+    rng, person = np.random.RandomState(0), np.arange(rows) // 6
+    return pa.table(
+        {
+            "patient": [f"P-{each:05}" for each in person],
+            "email": [f"user{each}@firm.org" for each in person],
+            "pressure": rng.normal(120, 10, rows).round(),
+        }
+    )
+
+
+def write_all_shards(rows, codec, folder):
+    folder.mkdir()
+    files = write_shards([rows], codec, str(folder), "codes")
+    (folder / MANIFEST).write_text(json.dumps(Shards(str(folder), codec, tuple(files)).manifest()))
+
+
 def main(folder):
-    (folder / "shards").mkdir(parents=True)
+    folder.mkdir(parents=True)
     states = []
     model = qtd_ray.Synthesizer.fit(
         table(),
@@ -74,13 +93,13 @@ def main(folder):
     )
     model.save(folder / "model.qtd")
     checkpoint.write(folder / "checkpoint.safetensors", states[-2], model.config)
-    files = write_shards([table()], model.codec, place := str(folder / "shards"), "codes")
-    (folder / "shards" / MANIFEST).write_text(json.dumps(Shards(place, model.codec, tuple(files)).manifest()))
+    write_all_shards(table(), model.codec, folder / "shards")
     nats = model.nll_bound(table(seed=1), seed=0).mean()
     ruled = qtd_ray.Synthesizer.fit(
         ruled_table(), codec=qtd_ray.CodecConfig(bits=4), model=model.config, training=TRAINING, device="cpu"
     )
     ruled.save(folder / "ruled.qtd")
+    write_all_shards(visits(), TableCodec.fit(visits().schema, [visits()]), folder / "shards-by-subject")
     expected = {"nll_bound": round(nats, 2), "ruled": round(ruled.nll_bound(ruled_table(seed=1), seed=0).mean(), 2)}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 

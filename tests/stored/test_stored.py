@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from roundtrips import distance
-from stored.make import TRAINING, ruled_table, table
+from stored.make import TRAINING, ruled_table, table, visits
 
 import qtd_ray
 from qtd_ray.formats import checkpoint, codec
@@ -75,6 +75,15 @@ def test_found_rules_still_hold_and_keep_their_exceptions(device):
     assert rows.eval("left + middle + right == 1 and in_role <= tenure and abs(total - price * quantity) < 0.006").all()
     drawn, wanted = (each.eval("city == 'Reno' and tax > 0").mean() for each in (rows, real))
     assert drawn == pytest.approx(wanted, rel=0.4)
+
+
+def test_shards_by_subject_keep_their_people_and_the_forms_of_their_keys():
+    shards = Shards.open(str(folder := STORED / "v3" / "shards-by-subject"))
+    assert shards.manifest() == json.loads((folder / MANIFEST).read_text()) and shards.codec.subject == "patient"
+    assert np.array_equal(shards[0], shards.codec.pack(visits()))
+    drawn = shards.codec.decode(shards.codec.encode(visits(12)), np.random.default_rng(0)).to_pandas()
+    assert drawn.patient.tolist() == ["P-00500"] * 6 + ["P-00501"] * 6
+    assert drawn.email.nunique() == 2 and drawn.email.str.endswith("@example.com").all()
 
 
 def test_a_gaussian_model_of_version_1_still_gives_its_law(device):

@@ -102,8 +102,11 @@ def edges_at(points: WeightedValues, cuts: Cuts, min_count: int) -> Numbers:
     """The least value of each cell but the first: halfway across a cut, but tight around a spike."""
     below, above = points.values[cuts - 1], points.values[cuts]
     alone = (np.diff(np.r_[0, cuts, len(points)]) == 1) & (points.support[np.r_[0, cuts]] >= min_count)
-    halfway = np.maximum(midpoint(below, above), just_above(below))
-    return np.select([alone[:-1] == alone[1:], alone[1:]], [halfway, above], just_above(below))
+    tight = just_above(below)
+    if below.dtype.kind == "f":  # The float after 0 is 0 too, in a process that flushes subnormal numbers.
+        tight = np.where(below == 0, np.minimum(np.finfo(float).smallest_normal, above), tight)
+    halfway = np.maximum(midpoint(below, above), tight)
+    return np.select([alone[:-1] == alone[1:], alone[1:]], [halfway, above], tight)
 
 
 def midpoint(a: Numbers, b: Numbers) -> Numbers:

@@ -3,6 +3,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from roundtrips import again, distance, fit, ignorant, redrawn, stored, summary
 
 N = 20_000
@@ -202,3 +203,13 @@ def test_the_uniform_grid_covers_the_range_and_keeps_integers_whole(rng):
         fit({"x": values}, grid="uniform", bits=3).encode(pa.table({"x": values}))[:, 0], (values - 10) // 4
     )
     assert set(redrawn(values, grid="uniform", bits=3)) == set(values)
+
+
+def test_zero_keeps_its_cell_in_a_process_that_flushes_subnormal_numbers(rng):
+    values = np.where(rng.random(N) < 0.3, 0, rng.lognormal(0, 1, N))
+    torch.set_flush_denormal(True)
+    try:
+        drawn = redrawn(values)
+    finally:
+        torch.set_flush_denormal(False)
+    assert np.array_equal(drawn == 0, values == 0)
