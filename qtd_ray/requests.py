@@ -24,6 +24,9 @@ from qtd_ray.models.base import SampleConfig
 
 _USUAL_DRAWS, _MOST_PARTS = 8, 32
 
+MOST_ROWS = 10**15
+"""Rows are numbered up to this, which leaves room to count keys in 64 bits."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -45,6 +48,8 @@ class Request:
     def __post_init__(self) -> None:
         _check_count("rows", self.rows, 0)
         _check_count("first_row", self.first_row, 0)
+        if self.first_row >= MOST_ROWS:
+            raise ValueError(f"first_row must be under {MOST_ROWS:,}, not {self.first_row:,}")
         _check_count("seed", self.seed or 0, 0)
         if self.table is not None and len(self.table) != self.rows:
             raise ValueError(f"{len(self.table)} partial rows give as many new ones, not {self.rows}; leave rows out")

@@ -168,6 +168,9 @@ class GivenFlags(Flags):
     given_file: Annotated[
         str | None, Option(metavar="TABLE", help="Partial rows: each is completed, and gives one row.")
     ] = None
+    first_row: Annotated[
+        int | None, Option(min=0, metavar="N", help="How many rows came before these. Keys go on from there.")
+    ] = None
 
     def build(self, codec: TableCodec, read: ReadFlags | None = None) -> Mapping[str, Any] | pa.Table | None:
         from qtd_ray.cli.conditions import parse_conditions
@@ -190,7 +193,7 @@ class GivenFlags(Flags):
         given = self.build(codec, read)
         if rows is None:
             rows = len(given) if given is not None and self.given_file else codec.rows
-        return Request(rows, given, seed, sampling.build())
+        return Request(rows, given, seed, sampling.build(), self.first_row or 0)
 
 
 def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:

@@ -45,7 +45,7 @@ class Admission:
     def sample(self, body: SampleBody) -> Admitted:
         """New rows."""
         rows = body.rows or (len(body.given) if isinstance(body.given, pa.Table) else DEFAULT_ROWS)
-        request = Request(rows, body.given, body.seed, body.config)
+        request = Request(rows, body.given, body.seed, body.config, body.first_row)
         self._check_cost(rows, body.config)
         return self._admit(request, _is_costly(rows, body.config))
 

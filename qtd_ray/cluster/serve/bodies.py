@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from qtd_ray.io import parse_table, read_table
 from qtd_ray.models.base import SAMPLERS, SampleConfig
+from qtd_ray.requests import MOST_ROWS
 
 Format = Literal["json", "jsonl", "csv", "arrow"]
 Rows = SkipValidation[list[dict[str, Any]]]
@@ -79,6 +80,7 @@ class SampleBody(DrawBody):
     given: SkipValidation[dict[str, Any] | list[dict[str, Any]] | None] = Field(
         None, description='By column: a value, a list of values, {"min", "max"} or null. Or a list of partial rows.'
     )
+    first_row: int = Field(0, ge=0, lt=MOST_ROWS, description="How many rows came before these. Keys go on from there.")
 
     @classmethod
     def table_field(cls) -> str:

@@ -41,7 +41,7 @@ def awkward():
 
 @pytest.fixture(scope="session")
 def model(awkward):
-    return qtd_ray.fit(awkward, seed=0, max_steps=200, device="cpu")
+    return qtd_ray.fit(awkward, columns={"account": "number"}, seed=0, max_steps=200, device="cpu")
 
 
 @pytest.fixture(scope="session")
