@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from laws import Law
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import qtd_ray
 from qtd_ray.formats import checkpoint
@@ -73,6 +74,17 @@ def test_a_resumed_run_goes_on_from_its_checkpoint_and_ends_as_well(run, device,
     rest = list(train(resumed, corpus(), CONFIG, resume=checkpoint.read(tmp_path / "state")[0]))
     assert rest[0].step > reports[-2].step and rest[0].seconds > reports[-2].seconds and rest[-1].step == 300
     assert bound(resumed) == pytest.approx(bound(finished), abs=0.03)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_only_the_first_worker_calibrates(run, device, rank):
+    network = untrained(device)
+    torch.distributed.init_process_group("fake", rank=rank, world_size=2, store=FakeStore())
+    try:
+        list(train(network, corpus(), CONFIG, resume=run[2][-2]))
+    finally:
+        torch.distributed.destroy_process_group()
+    assert network.closing_tilt.cells.any() == (rank == 0)
 
 
 def test_resuming_a_finished_run_gives_its_model(run, device):

@@ -68,7 +68,8 @@ def train(
 ) -> Iterator[Progress]:
     """Train until the held-out loss stalls or a limit is reached, and leave the best model in ``model``.
 
-    Under ``torch.distributed`` each worker takes its share of every batch, and all report at the same steps.
+    Under ``torch.distributed`` each worker takes its share of every batch, and all report at the same steps. Only the
+    first one calibrates its model.
 
     Args:
         wrap: Makes the module whose gradients are averaged over workers.
@@ -127,6 +128,8 @@ def train(
 
 def _finish(learner: Learner, model: Model, corpus: Corpus, trained_rows: int, seed: int) -> None:
     learner.finish()
+    if dist.is_initialized() and dist.get_rank():
+        return
     rng, generator = generators([seed], model.device)
     real = corpus.some(_CALIBRATION_CELLS // len(corpus.layout.fields), rng, model.device)
     model.calibrate(real, trained_rows // _TRAINED_PER_DRAWN, generator)
