@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pyarrow.fs import FileInfo, FileSelector
+from pyarrow.fs import FileInfo, FileSelector, FileType
 
 from qtd_ray.cluster.locations import ADVICE, output_at, require_writable
 from qtd_ray.io import storage
@@ -17,6 +17,12 @@ SETTINGS = "_job.json"
 FORMAT_VERSION = 1
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.partial")
 """What `storage.replacing` leaves behind when its process is killed."""
+_OWN = {
+    "rows": (FileType.File, r"part-\d+-{id}\.parquet"),
+    "shards": (FileType.File, r"codes-{id}-\d+-\d+\.arrow"),
+    "checkpoints": (FileType.Directory, "{id}"),
+}
+"""What each kind of job writes between its settings and its manifest. A user's copy has another name."""
 
 
 class JobFolder:
@@ -24,7 +30,7 @@ class JobFolder:
 
     Args:
         location: A folder that is new, empty, or was written by a job of this kind.
-        kind: What the folder holds, in words.
+        kind: What the folder holds: "rows", "shards" or "checkpoints".
         manifest: The name of the file that marks it as finished.
 
     Attributes:
@@ -79,13 +85,16 @@ class JobFolder:
         self.settings |= settings
         self._write_settings()
 
+    def reopen(self) -> None:
+        """Delete the manifest, if any, so that the folder does not look finished while it is changed."""
+        if self.finished:
+            self._filesystem.delete_file(f"{self._path}/{self._manifest}")
+
     def finish(self, files: Iterable[str], manifest: Mapping[str, Any]) -> None:
         """Write the manifest, provided that all of ``files`` have arrived."""
         if missing := set(files) - self.names():
             raise OSError(f"a worker wrote {min(missing)} to a disk of its own, not to {self.location}: {ADVICE}")
-        for entry in self._entries():
-            if _DRAFT.fullmatch(entry.base_name):
-                self._delete(entry)
+        self._delete(FileType.File, _DRAFT)
         self._write(self._manifest, manifest)
 
     def remove(self) -> None:
@@ -98,15 +107,16 @@ class JobFolder:
         self._write(SETTINGS, {"version": FORMAT_VERSION, "kind": self._kind, "id": self.id, "plan": self.settings})
 
     def _delete_own(self) -> None:
-        if not self.id:
-            return
-        # The manifest goes first, so that a half-deleted folder does not look finished.
-        for entry in sorted(self._entries(), key=lambda entry: entry.base_name != self._manifest):
-            if entry.base_name == self._manifest or self.id in entry.base_name or _DRAFT.fullmatch(entry.base_name):
-                self._delete(entry)
+        if self.id:
+            self.reopen()
+            file_type, name = _OWN[self._kind]
+            self._delete(file_type, name.format(id=re.escape(self.id)))
+            self._delete(FileType.File, _DRAFT)
 
-    def _delete(self, entry: FileInfo) -> None:
-        (self._filesystem.delete_file if entry.is_file else self._filesystem.delete_dir)(entry.path)
+    def _delete(self, file_type: FileType, name: str | re.Pattern[str]) -> None:
+        for entry in self._entries():
+            if entry.type == file_type and re.fullmatch(name, entry.base_name):
+                (self._filesystem.delete_file if entry.is_file else self._filesystem.delete_dir)(entry.path)
 
     def _entries(self) -> list[FileInfo]:
         return list(self._filesystem.get_file_info(FileSelector(self._path, allow_not_found=True)))
@@ -123,9 +133,9 @@ class JobFolder:
 
 
 def remove_if_empty(location: str) -> None:
-    """Delete a folder in which nothing is left."""
+    """Delete a folder in which nothing is left. In some object stores it went with its last file."""
     filesystem, path = storage.resolve(location)
-    if not filesystem.get_file_info(FileSelector(path)):
+    if filesystem.get_file_info(path).type == FileType.Directory and not filesystem.get_file_info(FileSelector(path)):
         filesystem.delete_dir(path)
 
 
