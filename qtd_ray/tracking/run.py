@@ -48,10 +48,13 @@ class Run:
     Args:
         name: Unique to the job. A job that resumes under the same name continues the same run.
         params: The job's settings.
+        required: Whether to fail now, and not after the training, if the store or its artifacts are out of reach.
     """
 
-    def __init__(self, name: str, params: Mapping[str, object]) -> None:
+    def __init__(self, name: str, params: Mapping[str, object], *, required: bool = False) -> None:
         self._name, self._store = name, tracking_uri()
+        if required:
+            self._try_artifact()
         self._params = deque([params])
         self._metrics: deque[Metric] = deque()
         self._checkpoints: deque[Checkpoint] = deque(maxlen=1)
@@ -100,9 +103,17 @@ class Run:
             model = send_results(run_id)
             self._client.set_terminated(run_id, status)
         except Exception as error:  # Each kind of store and of artifact repository raises errors of its own.
-            reason = str(error).partition("\n")[0].replace(self._store, store)
-            return Record(store, run_id, failure=reason or type(error).__name__)
+            return Record(store, run_id, failure=self._reason(error))
         return Record(store, run_id, model)
+
+    def _try_artifact(self) -> None:
+        try:
+            self._client.log_text(self._id, self._name, "job.txt")
+        except Exception as error:
+            raise OSError(f"cannot log a model to {without_password(self._store)}: {self._reason(error)}") from error
+
+    def _reason(self, error: Exception) -> str:
+        return str(error).partition("\n")[0].replace(self._store, without_password(self._store)) or type(error).__name__
 
     def _send_until_closed(self) -> None:
         while not self._closing.is_set():

@@ -2,11 +2,9 @@
 
 import os
 import secrets
-import socket
-import subprocess
 import sys
 import tempfile
-import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +20,10 @@ SWITCHES = {
     # For busy machines, on which Ray would give up starting, and its workers would yield to all else.
     "RAY_raylet_start_wait_time_s": "120",
     "RAY_worker_niceness": "0",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    # Starting processes is most of these tests' time: start none in advance, and let them share their bytecode.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "PYTHONDONTWRITEBYTECODE": "",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "DO_NOT_TRACK": "1",
@@ -46,34 +47,26 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@contextmanager
+def own_home():
+    """The variables that give a cluster a home folder and a token of its own."""
+    # Not under pytest's own folder: the paths of Ray's Unix sockets must be short.
+    with tempfile.TemporaryDirectory(prefix="qtd", dir="/tmp", ignore_cleanup_errors=True) as home:
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses.
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        yield {"HOME": home, "PATH": path, "RAY_TMPDIR": home, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+@pytest.fixture(scope="module")
+def apart(free_port):
+    """The environment for a cluster of another shape than the shared one. Its MLflow server is down."""
+    with own_home() as variables:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        yield inherited | SWITCHES | variables | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
 
 
 @pytest.fixture(scope="session")
-def free_port():
-    """A function that gives a loopback port on which nothing listens."""
-    return unused_port
-
-
-@pytest.fixture(scope="session")
-def eventually():
-    """A function that waits for a condition, and gives its value."""
-
-    def wait(condition):
-        deadline = time.monotonic() + 180
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.1)
-        return value
-
-    return wait
-
-
-@pytest.fixture(scope="session")
-def cluster():
+def cluster(free_port, s3_settings):
     """A `ray.cluster_utils.Cluster` of one node with 2 CPUs and a dashboard, to which this process is connected.
 
     Subprocesses join it too, through ``RAY_ADDRESS``. Tests give back the CPUs that they take.
@@ -82,31 +75,15 @@ def cluster():
     from ray._private import ray_constants
     from ray.cluster_utils import Cluster
 
-    # Not under pytest's own folder: the paths of Ray's Unix sockets must be short.
-    with (
-        tempfile.TemporaryDirectory(prefix="qtd", dir="/tmp", ignore_cleanup_errors=True) as home,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses.
+    with own_home() as variables, pytest.MonkeyPatch.context() as patch:
         patch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
-        environment = {
-            "HOME": home,
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "RAY_TMPDIR": home,
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            # Workers inherit these, so they are settled now; the `bucket` fixture starts the server.
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{unused_port()}",
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": "us-east-1",
-        }
-        for name, value in environment.items():
+        for name, value in variables.items():
             patch.setenv(name, value)
-        for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_ENDPOINT_URL_S3"):
+        for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)
-        head = {"num_cpus": 2, "include_dashboard": True, "dashboard_port": unused_port()}
+        head = {"num_cpus": 2, "include_dashboard": True, "dashboard_port": free_port()}
         with pytest.MonkeyPatch.context() as moved:
-            moved.chdir(home)  # A job with no working directory runs where the head started.
+            moved.chdir(variables["HOME"])  # A job with no working directory runs where the head started.
             started = Cluster(initialize_head=True, head_node_args=head | {"dashboard_agent_listen_port": 0})
         try:
             patch.setenv("RAY_ADDRESS", started.address)
@@ -131,23 +108,6 @@ def add_node(cluster):
         if node in cluster.worker_nodes:
             cluster.remove_node(node)
     cluster.wait_for_nodes()
-
-
-@pytest.fixture(scope="session")
-def bucket(cluster):
-    """The URI of a bucket on a local S3 server, which the cluster's workers reach too."""
-    import boto3
-    from botocore.config import Config
-
-    # In a process of its own: Arrow can hold the GIL while it waits for an answer.
-    command = [sys.executable, "-m", "moto.server", "-H127.0.0.1", "-p", os.environ["AWS_ENDPOINT_URL"].split(":")[2]]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            patient = Config(retries={"mode": "standard", "max_attempts": 12})
-            boto3.client("s3", config=patient).create_bucket(Bucket="tables")
-            yield "s3://tables"
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="session")

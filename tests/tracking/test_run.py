@@ -1,4 +1,5 @@
 import socket
+import tomllib
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -72,6 +73,25 @@ def test_a_registered_model_loads_by_uri_and_as_a_pyfunc_without_pickle(client, 
     assert not list(database.parent.rglob("*.pkl"))
     with pytest.raises(OSError, match="cannot fetch models:/loans@nobody"):
         fetch_model("models:/loans@nobody")
+
+
+def test_artifacts_reach_s3_with_the_packages_that_a_user_has(client, bucket, model_file, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "in-a-bucket")
+    client.create_experiment("in-a-bucket", f"{bucket}/mlflow")
+    record = Run("job-e", {}).finish(model_file, None, Registration("stored"))
+    assert record.failure is None
+    assert client.get_run(record.run_id).info.artifact_uri.startswith("s3://")
+    assert Path(fetch_model(record.model)).read_bytes() == Path(model_file).read_bytes()
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert any(each.startswith("boto3") for each in project["dependencies"])
+
+
+def test_a_run_that_must_keep_its_model_is_refused_at_once_if_it_cannot(client, monkeypatch, tmp_path):
+    (tmp_path / "a-file").touch()
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "unwritable")
+    client.create_experiment("unwritable", str(tmp_path / "a-file"))
+    with pytest.raises(OSError, match=r"cannot log a model to sqlite:.*a-file"):
+        Run("job-f", {}, required=True)
 
 
 def test_an_unreachable_server_is_reported_without_its_password(model_file, monkeypatch):
