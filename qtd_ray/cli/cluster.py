@@ -60,7 +60,7 @@ def quantize(
     options: dict[str, Any] = {"read": read.build(), "codec": codec.build()}
     table = _table(data, f"{out.partition('?')[0]}/codes.arrow")
     with connect():
-        shards = quantize(table, out, **options, overwrite=overwrite, watcher=_Console())
+        shards = quantize(table, out, **options, overwrite=overwrite, watcher=ConsoleWatcher())
     say(f"Wrote {sum(shards.sizes):,} rows of {shards.codec.layout.bits:,} bits to {shards.folder}")
 
 
@@ -97,7 +97,7 @@ def train(
     options |= {"model": model.build(), "training": training.build()}
     registration = None if register is None else Registration.parse(register)
     with connect():
-        group = Group(workers, Resources.choose(cpus, gpus), checkpoint_seconds)
+        group = Group(workers, Resources.choose(cpus, gpus, ConsoleWatcher()), checkpoint_seconds)
         trained = train(
             table,
             out,
@@ -106,7 +106,7 @@ def train(
             resume=resume,
             overwrite=overwrite,
             register=registration,
-            watcher=_Console(),
+            watcher=ConsoleWatcher(),
         )
     _tell(trained)
     if registration and trained.record.failure:
@@ -166,16 +166,18 @@ def generate(
             synthesizer,
             request,
             out,
-            resources=Resources.choose(cpus, gpus),
+            resources=Resources.choose(cpus, gpus, ConsoleWatcher()),
             max_workers=max_workers,
             overwrite=overwrite,
-            watcher=_Console(),
+            watcher=ConsoleWatcher(),
         )
     reused = f", {made.reused:,} of them from an earlier job" if made.reused else ""
     say(f"Rows:   {made.location} ({made.rows:,} with seed {made.seed}{reused})")
 
 
-class _Console(Watcher):
+class ConsoleWatcher(Watcher):
+    """Shows a job on standard error."""
+
     def notice(self, text: str) -> None:
         notices([text])
 

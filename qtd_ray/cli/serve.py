@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from qtd_ray.cli.cluster import ConsoleWatcher
 from qtd_ray.cli.console import say
 from qtd_ray.cli.flags import Model
 from qtd_ray.cli.groups import Flags
@@ -49,7 +50,7 @@ def serve(
     from qtd_ray.cluster.serve import ServeConfig, serving
 
     config = ServeConfig(model, cpus, gpus, min_replicas, max_replicas, limits.build())
-    with serving(config, host, port, route) as url:
+    with serving(config, host, port, route, ConsoleWatcher()) as url:
         with suppress(KeyboardInterrupt):
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put its own in place of `main`'s.
             say(f"Serving {model} at {url} (Ctrl-C stops)")

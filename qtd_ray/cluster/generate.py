@@ -5,11 +5,14 @@ from __future__ import annotations
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import ray
 
 from qtd_ray.cluster.folder import JobFolder
@@ -52,19 +55,19 @@ def generate(
 ) -> Generated:
     """Write the rows that ``model.stream(request)`` gives into the folder ``out``. Call it inside `connect`.
 
-    If the same job was cut short there, only the missing parts are made.
+    If the same job was cut short there, only the parts that are missing or damaged are made.
 
     Args:
         resources: What each actor asks for. By default one CPU, and a GPU if the cluster has any.
         max_workers: The most actors. By default, as many as the cluster can hold.
         overwrite: Whether to replace the rows of a different job. Other files are never touched.
     """
-    resources = resources or Resources.choose()
     if max_workers is not None and max_workers < 1:
         raise ValueError(f"max_workers must be at least 1, not {max_workers}")
-    resources.require(1)
-    folder = JobFolder(out, "rows")
     _check(model, request)
+    resources = resources or Resources.choose(watcher=watcher)
+    resources.require(1, watcher)
+    folder = JobFolder(out, "rows")
     snapshot = Snapshot(model.to_bytes())
     part_rows = _part_rows(request.rows, model.block_rows, resources)
     _continue_or_start(folder, _settings(snapshot, request, part_rows), overwrite)
@@ -72,14 +75,14 @@ def generate(
 
     requests: Iterator[AnyRequest] = request.split(part_rows)
     parts = {f"part-{i:05d}-{folder.id}.parquet": part.rows for i, part in enumerate(requests)}
-    present, total = folder.names(), sum(parts.values())
-    missing = [i for i, name in enumerate(parts) if name not in present]
-    done = reused = sum(rows for name, rows in parts.items() if name in present)
+    whole, total = _whole_parts(folder, parts), sum(parts.values())
+    missing = [i for i, name in enumerate(parts) if name not in whole]
+    done = reused = sum(parts[name] for name in whole)
     if missing:
+        folder.reopen()
         job = _Job(snapshot, request, part_rows, [storage.join(folder.location, name) for name in parts])
-        prepare, workers = partial(_prepare, ray.put(job)), max_workers or resources.capacity()
         with watcher.stage("Generating", total) as advance:
-            for rows in on_actors(prepare, missing, resources, workers):
+            for rows in on_actors(partial(_prepare, ray.put(job)), missing, resources, max_workers or len(missing)):
                 advance(done := done + rows, "")
     folder.finish(parts, {"version": FORMAT_VERSION, "rows": total, "seed": request.seed, "files": parts})
     return Generated(folder.location, total, folder.settings["seed"], reused)
@@ -127,6 +130,21 @@ def _continue_or_start(folder: JobFolder, settings: Mapping[str, Any], overwrite
             whose = f"rows of a job that differs in: {', '.join(differences)}" if differences else "finished rows"
             raise FileExistsError(f"{folder.location} holds {whose}. Pass --overwrite to replace them")
     folder.start(settings)
+
+
+def _whole_parts(folder: JobFolder, parts: Mapping[str, int]) -> set[str]:
+    """Those of ``parts`` that are in the folder, with a Parquet footer that counts their rows."""
+    filesystem, path = storage.resolve(folder.location)
+
+    def is_whole(name: str) -> bool:
+        try:
+            return bool(pq.read_metadata(f"{path}/{name}", filesystem=filesystem).num_rows == parts[name])
+        except (pa.ArrowInvalid, OSError):
+            return False
+
+    present = list(parts.keys() & folder.names())
+    with ThreadPoolExecutor() as threads:
+        return set(compress(present, threads.map(is_whole, present)))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import ray.data
 
+from qtd_ray.cluster.ray_private import recount_nodes
 from qtd_ray.cluster.resources import Resources
 
 T = TypeVar("T")
@@ -56,6 +57,7 @@ def _attempt(work: Callable[[int], object], batch: pa.Table) -> pa.Table:
 
 def _results(numbers: Sequence[int], function: Any, **options: Any) -> Iterator[Any]:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
+    recount_nodes()
     # The driver makes these blocks. A task that read them would need a CPU, and the pool may hold them all.
     dataset = ray.data.from_items(list(numbers), override_num_blocks=len(numbers))
     dataset.context.enable_progress_bars = False

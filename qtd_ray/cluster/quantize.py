@@ -46,7 +46,7 @@ def quantize(
         data: Whatever `open_source` takes.
         overwrite: Whether to replace finished shards. They stay until the whole table has been read without error.
     """
-    Resources().require(1)
+    Resources().require(1, watcher)
     folder = shard_folder(out)
     if folder.finished and not overwrite:
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")

@@ -64,7 +64,6 @@ def _stand_in_home() -> Iterator[Path]:
 
 def _start_embedded(home: Path) -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would write one to ~/.ray.
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if os.uname().sysname == "Darwin" else "lo")
     real_home, os.environ["HOME"] = str(Path.home()), str(home)
     try:
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

@@ -11,7 +11,7 @@ import pytest
 import ray
 
 import qtd_ray
-from qtd_ray import Request, SampleConfig, read_table, write_table
+from qtd_ray import ModelConfig, Request, SampleConfig, TrainConfig, read_table, write_table
 from qtd_ray.cli import main
 from qtd_ray.cluster.generate import generate
 from qtd_ray.cluster.resources import Resources
@@ -21,7 +21,9 @@ FAST = SampleConfig("fast")
 
 @pytest.fixture(scope="module")
 def model(loans):
-    return qtd_ray.fit(loans, max_steps=30, seed=0, device="cpu")
+    return qtd_ray.Synthesizer.fit(
+        loans, model=ModelConfig(width=32, depth=1), training=TrainConfig(max_steps=30, seed=0), device="cpu"
+    )
 
 
 def contents(folder):
@@ -49,13 +51,19 @@ with connect():
 """
 
 
-def test_after_a_killed_job_a_rerun_makes_what_is_missing_and_outlives_an_actor(actors, eventually, model, tmp_path):
+def test_after_a_killed_job_a_rerun_mends_what_is_missing_and_outlives_an_actor(actors, eventually, model, tmp_path):
     rows, given, out = 100_001, {"grade": ["A", "C"]}, tmp_path / "rows"
     model.save(tmp_path / "model.qtd")
     assert subprocess.run([sys.executable, "-c", DOOMED_JOB, tmp_path]).returncode == -signal.SIGKILL
     eventually(lambda: not actors("MapWorker"))
-    kept = {name: file for name, file in contents(out).items() if name.startswith("part-")}
     assert not (out / "_SUCCESS").exists()
+    # As a crash or a careless copy leaves them: empty, cut short, and whole but of other rows.
+    emptied, cut, short, *_ = sorted(out.glob("part-*"))
+    emptied.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:-100])
+    pq.write_table(pq.read_table(short)[:5], short)
+    damaged = {emptied.name, cut.name, short.name}
+    kept = {name: file for name, file in contents(out).items() if name.startswith("part-") and name not in damaged}
 
     class Fatal(Request):
         def answer(self, drawn):
@@ -82,7 +90,8 @@ def test_other_files_and_other_jobs_are_left_alone(cluster, model, tmp_path):
 
     out = tmp_path / "rows"
     generate(model, Request(1, seed=0), out)
-    (out / "part-00001.txt").write_text("mine")
+    (part,) = out.glob("part-*")
+    (backup := part.with_suffix(".parquet.bak")).write_text("mine")
     before = contents(out)
     with pytest.raises(FileExistsError, match="differs in: rows, seed"):
         generate(model, Request(2, seed=1), out)
@@ -97,8 +106,9 @@ def test_other_files_and_other_jobs_are_left_alone(cluster, model, tmp_path):
     assert contents(out) == before
 
     generate(model, Request(3, seed=0), out, overwrite=True)
+    assert (backup.read_text(), part.exists()) == ("mine", False)
+    backup.unlink()
     assert read_table(out) == model.sample(3, seed=0)
-    assert (out / "part-00001.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("flag", ["--given-file", "--impute", "--likelihood"])

@@ -156,13 +156,6 @@ def test_the_example_job_runs_as_typed(cluster):
     assert np.corrcoef(rows["cholesterol"], rows["ldl"])[0, 1] > 0.5  # It is 0.9 among the patients.
 
 
-def test_an_unreachable_mlflow_server_costs_no_model(cluster, free_port, loans, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
-    trained = train(loans, tmp_path / "loans.qtd", training=TrainConfig(max_steps=10), group=Group(1))
-    assert trained.record.failure
-    assert len(qtd_ray.load(trained.model).sample(5)) == 5
-
-
 def test_divergence_is_one_line_and_leaves_the_earlier_model(client, loans, tmp_path):
     (out := tmp_path / "loans.qtd").write_text("earlier")
     with pytest.raises(ValueError, match=r"^training diverged"):

@@ -47,7 +47,8 @@ class ServeConfig:
         gpus: GPUs per replica. By default half of one if the cluster has any, so that a single GPU can hold the old
             and the new replica during a rollout.
         min_replicas: Replicas when idle.
-        max_replicas: Replicas under load. By default all that fit but one, whose room a rollout needs.
+        max_replicas: Replicas under load. By default all that fit but one, whose room a rollout needs; under an
+            autoscaler, as many as it gives room to.
         limits: What requests may ask.
     """
 

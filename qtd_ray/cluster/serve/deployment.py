@@ -9,16 +9,18 @@ from fastapi import FastAPI
 from pydantic import TypeAdapter
 from ray import serve
 
-from qtd_ray.cluster.ray_private import running_serve
+from qtd_ray.cluster.ray_private import has_autoscaler, running_serve
 from qtd_ray.cluster.resources import Resources, assigned_device
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.api import create_api
 from qtd_ray.cluster.serve.config import Limits, ServeConfig
 from qtd_ray.cluster.serve.metrics import measured, node_metrics
 from qtd_ray.cluster.snapshot import Snapshot
+from qtd_ray.cluster.watch import UNWATCHED, Watcher
 
 # Serve keeps a second event loop for handlers that block. Ours do not, and the hand-over costs each request.
 _REPLICA_TUNING = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0"}
+_MOST_REPLICAS = 1000
 
 
 @serve.deployment(name="Sampler")
@@ -42,12 +44,13 @@ def build_app(args: ServeConfig | Mapping[str, Any]) -> serve.Application:
     return bind(config, Snapshot.take(config.model), Access.from_environment())
 
 
-def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Application:
-    """The application, sized for the cluster at hand."""
+def bind(config: ServeConfig, snapshot: Snapshot, access: Access, watcher: Watcher = UNWATCHED) -> serve.Application:
+    """The application, sized for the cluster at hand, once that has room for its first replicas."""
     _check_exposure(access)
-    resources = Resources(config.cpus, Resources.choose(config.cpus).gpus / 2 if config.gpus is None else config.gpus)
-    least = max(1, config.min_replicas)
-    resources.require(least)
+    gpus = Resources.choose(config.cpus, watcher=watcher).gpus / 2 if config.gpus is None else config.gpus
+    resources, least = Resources(config.cpus, gpus), max(1, config.min_replicas)
+    resources.require(least, watcher)
+    most = _MOST_REPLICAS if has_autoscaler() else min(resources.present() - 1, _MOST_REPLICAS)
     limits = config.limits
     return Replica.options(  # type: ignore[attr-defined]
         ray_actor_options={
@@ -60,7 +63,7 @@ def bind(config: ServeConfig, snapshot: Snapshot, access: Access) -> serve.Appli
         backpressure_config={"retry_after_s": 1},
         autoscaling_config={
             "min_replicas": config.min_replicas,
-            "max_replicas": config.max_replicas or max(least, min(resources.capacity() - 1, 1000)),
+            "max_replicas": config.max_replicas or max(least, most),
             "target_ongoing_requests": max(1, limits.ongoing / 8),
             "look_back_period_s": 15,
             "upscale_delay_s": 10,

@@ -16,12 +16,15 @@ from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.config import ServeConfig
 from qtd_ray.cluster.serve.deployment import bind
 from qtd_ray.cluster.snapshot import Snapshot
+from qtd_ray.cluster.watch import UNWATCHED, Watcher
 
 _LOGGING = {"enable_access_log": False}
 
 
 @contextmanager
-def serving(config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, route: str = "/") -> Iterator[str]:
+def serving(
+    config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, route: str = "/", watcher: Watcher = UNWATCHED
+) -> Iterator[str]:
     """Serve a model under ``route`` and yield its URL. On leaving, finish the replies under way and withdraw it.
 
     Serve itself is stopped only if this call started it and nobody else has deployed to it since.
@@ -35,7 +38,7 @@ def serving(config: ServeConfig, host: str = "127.0.0.1", port: int = 8000, rout
     snapshot = Snapshot.take(config.model)
     with connect(), ExitStack() as stack:
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
-        application = bind(config, snapshot, access)
+        application = bind(config, snapshot, access, watcher)
         if running := running_serve():
             _check_room(running, host, port, name, route)
         else:

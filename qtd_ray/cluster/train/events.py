@@ -40,20 +40,31 @@ class Stepped:
     metrics: dict[str, float]
 
 
+class WorkerError(Exception):
+    """Carries to the driver an error that a restart would only repeat."""
+
+
 class Events(UserCallback):
-    """A queue beside the driver, where no lost node takes it. As a callback, it announces each stored checkpoint."""
+    """A queue beside the driver, where no lost node takes it. As a callback, it hears of checkpoints and errors."""
 
     def __init__(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
 
-    def put(self, event: Started | Stepped | Checkpoint | None) -> None:
-        """Send an event, or None to end them."""
+    def put(self, event: Started | Stepped | Checkpoint | str | None) -> None:
+        """Send an event, a notice, or None to end them."""
         self._queue.put(pickle.dumps(event))  # As bytes, or the queue's actor would spend seconds on imports.
 
     def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Checkpoint | None) -> None:
         if checkpoint:
             self.put(checkpoint)
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        for error in worker_exceptions.values():
+            if isinstance(error, WorkerError):
+                raise error  # From here it ends the run, and with it the workers that wait for this one.
+        causes = {str(error).strip().partition("\n")[0] or type(error).__name__ for error in worker_exceptions.values()}
+        self.put(f"a worker failed: {'; '.join(sorted(causes))}")
 
     @contextmanager
     def relayed_to(self, run: Run, watcher: Watcher) -> Iterator[None]:
@@ -83,5 +94,7 @@ class Events(UserCallback):
                     case Stepped(step, fraction, metrics):
                         run.log(step, metrics)
                         advance(fraction, f"step {step:,}, held-out loss {metrics['held_out']:.3f}")
+                    case str():
+                        watcher.notice(event)
                     case Checkpoint():
                         run.log_checkpoint(event.as_directory)

@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-import torch.distributed
 from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchTrainer
 
 from qtd_ray.cluster.folder import JobFolder
-from qtd_ray.cluster.ray_private import CHECKPOINT_INDEX
+from qtd_ray.cluster.ray_private import CHECKPOINT_INDEX, recount_nodes
 from qtd_ray.cluster.resources import Resources
-from qtd_ray.cluster.train.events import Events
+from qtd_ray.cluster.train.backend import ProcessGroupConfig
+from qtd_ray.cluster.train.events import Events, WorkerError
 from qtd_ray.cluster.train.worker import ReportRows, TrainLoop
-from qtd_ray.cluster.watch import Watcher
+from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.formats.shards import Shards
 from qtd_ray.io import storage
 from qtd_ray.models.config import ModelConfig
@@ -58,11 +58,11 @@ class Group:
         if self.checkpoint_seconds < 0 or self.max_failures < 0:
             raise ValueError("checkpoint_seconds and max_failures must be zero or more")
 
-    def resolved(self) -> Group:
-        """This group with its defaults filled in. One that the cluster can never hold is refused."""
-        resources = self.resources or Resources.choose()
+    def resolved(self, watcher: Watcher = UNWATCHED) -> Group:
+        """This group with its defaults filled in, once the cluster has room. One that it can never hold is refused."""
+        resources = self.resources or Resources.choose(watcher=watcher)
         workers = self.workers or max(1, min(resources.free(), _MOST_DEFAULT_WORKERS))
-        resources.require(workers)
+        resources.require(workers, watcher)
         return replace(self, workers=workers, resources=resources)
 
     def train(
@@ -76,32 +76,33 @@ class Group:
         watcher: Watcher,
     ) -> ReportRows:
         """Train from the last checkpoint in ``folder``, or from the start, and write the model to ``out``."""
+        resources, workers = self.resources or Resources(), self.workers or 1
+        resources.make_room(workers, watcher)  # The autoscaler may have taken back nodes while the table was read.
+        recount_nodes()
         loop = TrainLoop(shards, model, training, out, self.checkpoint_seconds, Events())
         try:
             with loop.events.relayed_to(run, watcher), _interruptible():
-                result = self._trainer(loop, folder).fit().return_value
+                return self._trainer(loop, folder, resources, workers).fit().return_value
         except TrainingFailedError as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise OSError(f"training failed ({cause}); pass --resume to continue it") from error
-        if isinstance(result, Exception):
-            raise result
-        return result
+            cause = getattr(error, "controller_failure", error)
+            if isinstance(cause, WorkerError):
+                raise cause.args[0] from None
+            last_line = str(cause).strip().rpartition("\n")[2]
+            raise OSError(f"training failed ({last_line}); pass --resume to continue it") from error
 
-    def _trainer(self, loop: TrainLoop, folder: JobFolder) -> TorchTrainer:
+    def _trainer(self, loop: TrainLoop, folder: JobFolder, resources: Resources, workers: int) -> TorchTrainer:
         for name, value in _RAY_TRAIN_SETTINGS.items():
             os.environ.setdefault(name, value)
         logging.getLogger("ray.train").setLevel(logging.ERROR)
-        resources, workers = self.resources or Resources(), self.workers or 1
         filesystem, path = storage.resolve(folder.location)
-        # NCCL refuses two workers on one GPU.
-        backend = "nccl" if resources.gpus >= 1 and torch.distributed.is_nccl_available() else "gloo"
         return TorchTrainer(
             loop.work,
-            torch_config=TorchConfig(backend=backend, timeout_s=600),
+            # NCCL refuses two workers on one GPU.
+            torch_config=ProcessGroupConfig(backend="nccl" if resources.gpus >= 1 else "gloo", timeout_s=600),
             scaling_config=ScalingConfig(
                 num_workers=(1, workers) if workers > 1 else 1,
                 use_gpu=resources.gpus > 0,
-                resources_per_worker={"CPU": resources.cpus, "GPU": resources.gpus},
+                resources_per_worker=resources.bundle,
             ),
             # Ray Train resumes whatever has the same name, so the name is the job's id.
             run_config=RunConfig(

@@ -68,7 +68,7 @@ def train(
         resume: Whether to continue an unfinished job for ``out``. Its data and settings must be these.
         overwrite: Whether to discard an unfinished job for ``out``.
     """
-    model, training, group = model or ModelConfig(), training or TrainConfig(), (group or Group()).resolved()
+    model, training, group = model or ModelConfig(), training or TrainConfig(), (group or Group()).resolved(watcher)
     work = _beside(out := output_at(out), ".work")
     folder = JobFolder(storage.join(work, "checkpoints"), "checkpoints")
     storage.check_writable(out)
@@ -88,7 +88,7 @@ def train(
             "Repeat its data and settings, or pass --overwrite in place of --resume to start again"
         )
 
-    run = Run(f"job-{folder.id}", _params(folder.settings, shards, group))
+    run = Run(f"job-{folder.id}", _params(folder.settings, shards, group), required=register is not None)
     try:
         samples = group.train(shards, model, replace(training, seed=folder.settings["seed"]), out, folder, run, watcher)
     except BaseException:

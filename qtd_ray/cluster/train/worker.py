@@ -12,9 +12,10 @@ import pyarrow as pa
 import ray.train
 import ray.train.torch
 import torch
+from ray.exceptions import RayError
 
 from qtd_ray.cluster.resources import assigned_device
-from qtd_ray.cluster.train.events import Events, Started, Stepped
+from qtd_ray.cluster.train.events import Events, Started, Stepped, WorkerError
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.formats import checkpoint
 from qtd_ray.formats.shards import Shards
@@ -51,12 +52,18 @@ class TrainLoop:
     checkpoint_seconds: float
     events: Events
 
-    def work(self) -> ReportRows | Exception | None:
-        """Train. Bad input is returned, since Ray Train would answer an exception by trying again."""
+    def work(self) -> ReportRows | None:
+        """Train. An error ends the job, unless it may only mean that another worker was lost."""
         try:
             return self._train()
-        except (ValueError, FileNotFoundError) as error:
-            return error
+        except ValueError as error:
+            raise WorkerError(ValueError(str(error))) from error
+        except Exception as error:
+            # Gloo tells of a lost peer by a plain RuntimeError.
+            if isinstance(error, RuntimeError | RayError) and not isinstance(error, torch.OutOfMemoryError):
+                raise
+            cause = f"on the node {ray.util.get_node_ip_address()} ({type(error).__name__}: {error})"
+            raise WorkerError(OSError(f"training failed {cause}; pass --resume to continue it")) from error
 
     def _train(self) -> ReportRows | None:
         context, codec = ray.train.get_context(), self.shards.codec

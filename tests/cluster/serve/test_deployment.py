@@ -105,6 +105,8 @@ def test_a_streamed_seeded_reply_has_pythons_rows(endpoint, model):
 def test_a_replica_takes_half_a_gpu_where_there_is_one(endpoint, gpu_node):
     assert [each["node_id"] for each in endpoint.replicas()] == [gpu_node.node_id]
     assert ray.available_resources()["GPU"] == 0.5
+    scaling = endpoint.status()["deployments"]["Sampler"]["deployment_config"]["autoscaling_config"]
+    assert scaling["max_replicas"] == 1  # The other half is kept for a rollout.
 
 
 def test_the_guards_hold_behind_rays_proxy(endpoint):

@@ -42,6 +42,7 @@ def test_kuberay_clusters_have_autoscaling_gpu_workers_and_our_ray(name, field):
     cluster = manifest(name)["spec"][field]
     (workers,) = cluster["workerGroupSpecs"]
     assert cluster["enableInTreeAutoscaling"] and workers["minReplicas"] <= workers["replicas"] < workers["maxReplicas"]
+    assert cluster["autoscalerOptions"]["version"] == "v2"  # The one that says what it cannot add.
     assert workers["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
 
