@@ -194,6 +194,8 @@ def test_the_endpoint_starts_a_gpu_node_and_grows_onto_more(autoscaled, eventual
             return http.post("/sample", json={"rows": 300, "sampler": "euler", "steps": 128}).raise_for_status()
 
         eventually(lambda: list(clients.map(ask_for_more, range(24))) and autoscaled.workers() > 1)
+        server.terminate()  # So that it withdraws its replicas, which would keep their nodes.
+        assert server.wait() == 0
 
 
 NEVER_UP = """
