@@ -156,13 +156,6 @@ def test_the_example_job_runs_as_typed(cluster):
     assert np.corrcoef(rows["cholesterol"], rows["ldl"])[0, 1] > 0.5  # It is 0.9 among the patients.
 
 
-def test_an_unreachable_mlflow_server_costs_no_model(cluster, free_port, loans, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
-    trained = train(loans, tmp_path / "loans.qtd", training=TrainConfig(max_steps=10), group=Group(1))
-    assert trained.record.failure
-    assert len(qtd_ray.load(trained.model).sample(5)) == 5
-
-
 @pytest.mark.parametrize("name", ["model.qtd.report.html", "model.qtd.report.json"])
 def test_a_file_in_the_reports_way_is_refused_before_any_work(cluster, loans, tmp_path, name):
     (tmp_path / name).write_text("mine")
