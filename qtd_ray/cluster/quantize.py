@@ -18,7 +18,7 @@ from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.formats.shards import MANIFEST, Shard, Shards, write_shards
+from qtd_ray.formats.shards import MANIFEST, Shard, Shards, shard_digests, write_shards
 from qtd_ray.io import ReadOptions, Source, open_source, permissions_of
 from qtd_ray.io.permissions import Permissions
 from qtd_ray.io.storage import Location
@@ -51,8 +51,6 @@ def quantize(
     folder = shard_folder(out)
     if folder.finished and not overwrite:
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")
-    if isinstance(data, str | os.PathLike):
-        require_readable(data := input_at(data))
     passes = _Passes(_open(data, read, watcher))
     table_codec = TableCodec.from_passes(partial(_statistics, passes, watcher), codec or CodecConfig())
     for notice in (*passes.source.notices, *table_codec.notices):
@@ -72,7 +70,19 @@ def quantize(
     return shards
 
 
+def holds_table(shards: Shards, data: Any, read: ReadOptions | None, watcher: Watcher = UNWATCHED) -> bool:
+    """Whether ``shards`` are what their codec makes of a table. Nothing is written."""
+    passes = _Passes(_open(data, read, watcher))
+    if passes.source.schema.names != shards.codec.schema.names:
+        return False
+    with watcher.stage("Comparing"):
+        digests = [each for part in on_tasks(partial(passes.digests, shards.codec), passes.tasks) for each in part]
+    return sorted(digests) == sorted(shard.sha256 for shard in shards.files)
+
+
 def _open(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
+    if isinstance(data, str | os.PathLike):
+        require_readable(data := input_at(data))
     rows = 0
 
     def count(more: int) -> None:
@@ -108,6 +118,9 @@ class _Passes:
 
     def encode(self, codec: TableCodec, folder: str, job: str, limit: Permissions, task: int) -> list[Shard]:
         return write_shards(self._tables(task), codec, folder, f"codes-{job}-{task:04d}", limit)
+
+    def digests(self, codec: TableCodec, task: int) -> list[str]:
+        return shard_digests(self._tables(task), codec)
 
     def _tables(self, task: int) -> Iterator[pa.Table]:
         start, stop = (len(self.source.fragments) * edge // len(self.tasks) for edge in (task, task + 1))

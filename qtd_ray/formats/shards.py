@@ -56,13 +56,18 @@ def write_shards(
     tables: Iterable[pa.Table], codec: TableCodec, folder: str, prefix: str, limit: Permissions = PRIVATE
 ) -> list[Shard]:
     """Encode a stream of tables into files named ``prefix``-00000.arrow and so on. Memory holds about one of each."""
-    chunks = _rechunk(map(codec.pack, tables), max(1, SHARD_CELLS // len(codec.layout.fields)))
-    return [_write(chunk, folder, f"{prefix}-{number:05d}.arrow", limit) for number, chunk in enumerate(chunks)]
+    chunks = enumerate(_chunks(tables, codec))
+    return [_write(chunk, folder, f"{prefix}-{number:05d}.arrow", limit) for number, chunk in chunks]
 
 
-def _rechunk(arrays: Iterable[NDArray[np.uint8]], rows: int) -> Iterator[NDArray[np.uint8]]:
-    rest = None
-    for array in arrays:
+def shard_digests(tables: Iterable[pa.Table], codec: TableCodec) -> list[str]:
+    """The ``sha256`` of each shard that `write_shards` would write."""
+    return [hashlib.sha256(chunk.tobytes()).hexdigest() for chunk in _chunks(tables, codec)]
+
+
+def _chunks(tables: Iterable[pa.Table], codec: TableCodec) -> Iterator[NDArray[np.uint8]]:
+    rest, rows = None, max(1, SHARD_CELLS // len(codec.layout.fields))
+    for array in map(codec.pack, tables):
         rest = array if rest is None else np.concatenate([rest, array])
         while len(rest) >= rows:
             yield rest[:rows]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -258,3 +259,18 @@ def test_inspect_lists_the_rules_that_a_fit_finds_and_any_can_be_switched_off(ru
     assert "note: Found rules" in run("fit staff.csv --out staff.qtd --max-steps 1 --device cpu").err
     monkeypatch.setattr("qtd_ray.cli.inspection._MOST_LISTED", 1)
     assert "and 1 more" in run("inspect staff.csv").out and run("inspect staff.csv --all-rules").out == shown
+
+
+def test_inspect_names_the_subject_and_what_is_kept_and_flags_change_both(run):
+    who = np.arange(240) // 4
+    qtd_ray.write_table(
+        pa.table({"patient": who, "ward": who // 4, "sex": np.array(["F", "M"])[who % 2]}), "visits.csv"
+    )
+    shown = run("inspect visits.csv")
+    assert re.search(r"patient +int64 +subject .* no value", shown.out) and "2 values, as written" in shown.out
+    assert "60 subjects, by patient" in shown.err
+    flags = {"--subject ward": "ward", "--no-subject": None, "--column patient=number": None}
+    assert {each: json.loads(run(f"inspect visits.csv --json {each}").out)["subject"] for each in flags} == flags
+    run("fit visits.csv --out visits.qtd --max-steps 1")
+    first, second = (run(f"sample visits.qtd --rows 8 --first-row {at}").out.splitlines()[1:] for at in (0, 8))
+    assert [int(line.split(",")[0]) for line in first + second] == list(60 + np.arange(16) // 4)

@@ -5,8 +5,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from stored import make
 
-from qtd_ray.cluster.quantize import quantize
+from qtd_ray.cluster.quantize import holds_table, quantize
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.stats import TableStats
 from qtd_ray.codec.table import TableCodec
@@ -74,3 +75,10 @@ def test_a_node_local_path_is_refused_and_a_shared_one_is_not(add_node, loans, t
     with pytest.raises(ValueError, match="this machine's own disk"):
         quantize("/proc/self/cwd/local.parquet", tmp_path / "codes")
     assert sum(quantize("local.parquet", "codes").sizes) == len(loans)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_shards_of_an_earlier_release_are_known_to_hold_their_table(cluster, version):
+    """So its job resumes, though this release would fit another codec."""
+    shards = Shards.open(str(Path(__file__).parents[1] / "stored" / version / "shards"))
+    assert holds_table(shards, make.table(), None) and not holds_table(shards, make.table(seed=1), None)

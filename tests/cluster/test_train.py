@@ -136,8 +136,8 @@ def test_a_killed_job_resumes_only_when_asked_and_only_as_it_was(actors, eventua
     same = TrainConfig(max_steps=700)
     with pytest.raises(FileExistsError, match="--resume"):
         train(data, out, training=same)
-    with pytest.raises(ValueError, match=r"differs in: data, max_steps\."):
-        train(loans[1:], out, training=TrainConfig(max_steps=701), resume=True)
+    with pytest.raises(ValueError, match=r"differs in: codec, data, max_steps\."):
+        train(loans[1:], out, codec=qtd_ray.CodecConfig(bits=3), training=TrainConfig(max_steps=701), resume=True)
     trained = train(data, out, training=same, group=Group(1), resume=True)
 
     assert trained.record.run_id == killed.info.run_id

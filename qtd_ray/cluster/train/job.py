@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,12 +13,11 @@ from typing import Any
 
 from qtd_ray.cluster.folder import JobFolder, remove_if_empty
 from qtd_ray.cluster.locations import input_at, output_at, require_readable
-from qtd_ray.cluster.quantize import quantize, shard_folder
+from qtd_ray.cluster.quantize import holds_table, quantize, shard_folder
 from qtd_ray.cluster.train.group import Group, has_checkpoint
 from qtd_ray.cluster.train.worker import ReportRows
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.codec.config import CodecConfig
-from qtd_ray.codec.rules.base import FOUND_NOTICE
 from qtd_ray.formats.shards import Shards
 from qtd_ray.io import ReadOptions, storage
 from qtd_ray.models.config import ModelConfig
@@ -78,10 +79,17 @@ def train(
     own_shards = storage.join(work, "_shards")
     if resume:
         _upgrade_fingerprint(folder, _given_shards(data) or own_shards)
-        codec = codec if _given_shards(data) else _resumed_codec(codec or CodecConfig(), own_shards)
         model = replace(model, stop=model.stop or folder.settings["stop"])  # An earlier release recorded its default.
-    shards = _shards(data, own_shards, read, codec, watcher)
-    settings = {"data": shards.fingerprint} | asdict(model) | asdict(training)
+    if resume and not _given_shards(data) and Shards.found_at(own_shards):
+        # The checkpoint knows the cells of these shards, and another release would fit others.
+        shards = Shards.open(own_shards)
+        fingerprint = shards.fingerprint if holds_table(shards, data, read, watcher) else None
+    else:
+        shards = _shards(data, own_shards, read, codec, watcher)
+        fingerprint = shards.fingerprint
+    settings = {"data": fingerprint} | asdict(model) | asdict(training)
+    if not resume or "codec" in folder.settings:
+        settings["codec"] = zlib.crc32(json.dumps(asdict(codec or CodecConfig()), sort_keys=True).encode())
     if not resume:
         folder.start(settings)
     elif differences := folder.differences(settings):
@@ -131,13 +139,6 @@ def _upgrade_fingerprint(folder: JobFolder, location: str) -> None:
     """A job that an earlier release began knows its shards, at ``location``, by the fingerprint that they had then."""
     if Shards.found_at(location) and (shards := Shards.open(location)).former_fingerprint == folder.settings["data"]:
         folder.amend(data=shards.fingerprint)
-
-
-def _resumed_codec(codec: CodecConfig, location: str) -> CodecConfig:
-    """A job whose shards, at ``location``, have no found rules looks for none. An earlier release may have begun it."""
-    if codec.ignore or not Shards.found_at(location) or FOUND_NOTICE in Shards.open(location).codec.notices:
-        return codec
-    return replace(codec, discover=False)
 
 
 def _shards(data: Any, spare: str, read: ReadOptions | None, codec: CodecConfig | None, watcher: Watcher) -> Shards:

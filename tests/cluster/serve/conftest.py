@@ -53,11 +53,11 @@ def model_file(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_api(model):
-    """A function that serves the model, with these limits, and gives a client of it."""
+    """A function that serves a model, with these limits, and gives a client of it."""
     with ExitStack() as stack:
 
-        def start(access=None, compute=model.compute, **limits):
-            api = create_api(model, "v1", Limits(**limits), access or Access(), compute)
+        def start(access=None, compute=None, model=model, **limits):
+            api = create_api(model, "v1", Limits(**limits), access or Access(), compute or model.compute)
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(uvicorn.Config(api, log_level="critical", timeout_graceful_shutdown=5))
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -7,7 +8,9 @@ from decimal import Decimal
 import httpx
 import pyarrow as pa
 import pytest
+from people import leaks, visits
 
+import qtd_ray
 from qtd_ray.io import parse_table, stream_bytes
 
 CSV = {"Content-Type": "text/csv"}
@@ -254,3 +257,14 @@ def test_the_schema_describes_columns_and_limits(api, awkward):
     assert list(columns) == awkward.column_names and schema["rows"] == len(awkward)
     assert sorted(columns["zip"]["categories"]) == ["00123", "02116", "94105"]
     assert schema["limits"]["rows"] == 1_000_000
+
+
+def test_no_identifier_and_no_extreme_is_in_a_reply_and_first_row_keeps_keys_apart(start_api):
+    table = visits()
+    api = start_api(model=qtd_ray.fit(table, seed=0, max_steps=1, device="cpu"))
+    first, second = (api.post("/sample", json={"rows": 200, "first_row": at, "format": "csv"}) for at in (0, 1000))
+    refusals = [api.post("/sample", json={"given": given}) for given in ({"trade": "lion tame"}, {"salary": 10**7})]
+    assert [each.status_code for each in (first, second, *refusals)] == [200, 200, 422, 422]
+    assert not leaks(table, "".join(each.text for each in (api.get("/schema"), first, second, *refusals)))
+    emails = [set(re.findall(r"[\w.]+@example.com", each.text)) for each in (first, second)]
+    assert all(emails) and not emails[0] & emails[1]
