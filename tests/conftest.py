@@ -60,7 +60,7 @@ def running():
             try:
                 yield process
             finally:
-                for each in [process, *process.children(recursive=True)]:
+                for each in [process, *process.children(recursive=True)] if process.poll() is None else []:
                     with suppress(psutil.NoSuchProcess):
                         each.kill()
 
