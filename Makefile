@@ -10,7 +10,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 DEMO := out/demo
 
-.PHONY: demo test lint peers
+.PHONY: demo test test-cluster test-core lint peers
 
 demo: .venv/installed
 	$(BIN)/qtd-ray train $(if $(DATA),"$(DATA)") --out $(DEMO)/model.qtd --overwrite
@@ -22,8 +22,19 @@ demo: .venv/installed
 	@if test -f $(DEMO)/model.qtd.report.html; then echo "Report: $(DEMO)/model.qtd.report.html"; fi
 	@echo "Run:    $(if $(MLFLOW_TRACKING_URI),in the store that MLFLOW_TRACKING_URI names,mlflow.db (see it with: $(BIN)/mlflow ui))"
 
+# The tests on Ray spend much of their time waiting for processes, so the others run beside them.
 test: .venv/installed-dev
+ifdef TESTS
 	$(BIN)/python -m pytest $(TESTS)
+else
+	OMP_NUM_THREADS=1 $(MAKE) --jobs 2 --keep-going --output-sync --no-print-directory test-cluster test-core
+endif
+
+test-cluster:
+	$(BIN)/python -m pytest tests/cluster
+
+test-core:
+	$(BIN)/python -m pytest --ignore tests/cluster
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
