@@ -46,7 +46,17 @@ def find_subject(table: TableSummary, config: CodecConfig) -> str | None:
     """The column by which the table should be counted, if a person has several rows."""
     settings, summaries = _settings(table, config), table.columns.values()
     keys = [each for each in summaries if each.present and issubclass(choose_kind(each, settings), Key)]
-    return choose_subject(keys, config.min_count)
+    return choose_subject([each for each in keys if _may_be_key(each.name, table, config)], config.min_count)
+
+
+def _may_be_key(name: str, table: TableSummary, config: CodecConfig) -> bool:
+    """Whether the declared rules allow it. One such as ``seen(...)`` declares its columns to be of another kind."""
+    try:
+        for spec in rule_specs(config):
+            spec.check(table.schema, {name: Key})
+    except ValueError:
+        return False
+    return True
 
 
 def _in_turn(rules: list[Rule]) -> tuple[Rule, ...]:

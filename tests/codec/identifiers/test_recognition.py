@@ -143,3 +143,10 @@ def test_a_subject_that_cannot_be_one_is_refused(config, message):
 def test_an_e_mail_among_ordinary_values_is_withheld():
     codec = grouped(x=["sales", "support", "billing", "ann@firm.org"])
     assert set(summary(codec).categories) == {"sales", "support", "billing", "<rare>"}
+
+
+@pytest.mark.parametrize(("rule", "kind"), [("seen(user_id, plan)", "category"), ("user_id <= x", "number")])
+def test_a_declared_rule_that_needs_a_columns_values_keeps_them(rule, kind):
+    who = np.arange(600) // 10
+    codec = fit({"user_id": who, "plan": who % 2, "x": who + np.arange(600) % 7}, rules=[rule])
+    assert (codec.subject, summary(codec, "user_id").kind) == (None, kind)
