@@ -74,7 +74,7 @@ def fit(table, device, steps, batch_size, rules=()):
 
 @pytest.fixture(scope="module")
 def model(device):
-    return fit(real(200_000, 0), device, 1600, 4096)
+    return fit(real(200_000, 0), device, 500, 2048)
 
 
 CONDITIONS = {

@@ -28,7 +28,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def model(table, device):
-    return qtd_ray.fit(table, rules=["start <= end"], max_steps=1500, seed=0, device=device)
+    return qtd_ray.fit(table, rules=["start <= end"], max_steps=400, seed=0, device=device)
 
 
 @pytest.fixture(scope="module")

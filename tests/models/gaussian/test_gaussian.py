@@ -83,7 +83,7 @@ def test_rejection_gives_each_row_of_a_batch_its_own_conditional():
     def draw(given):
         return np.where(given == FREE, LAW.rows(len(given), next(seeds)), given)
 
-    cells, _ = reject(draw, evidence, torch.Generator().manual_seed(0))
+    cells, _ = reject(draw, LAYOUT, evidence, torch.Generator().manual_seed(0))
     given_range = normalised(LAW.table * weights[:, None])
     assert given_range.distance(cells[:rows]) < given_range.noise(rows)
     assert LAW.distance(cells[rows:-1]) < LAW.noise(rows)
