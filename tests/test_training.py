@@ -139,7 +139,10 @@ def test_held_out_rows_are_in_no_batch_and_every_other_row_is():
     shards = np.array_split(layout.pack(np.arange(200)[:, None]), 7)
     rows = Corpus(layout, shards, [len(shard) for shard in shards])
     batches = rows.batches(16, np.random.default_rng(0), torch.device("cpu"))
-    seen, held_out = {int(cell) for _ in range(40) for cell in next(batches)}, set(rows.cells(rows.held_out())[:, 0].tolist())
+    seen, held_out = (
+        {int(cell) for _ in range(40) for cell in next(batches)},
+        set(rows.cells(rows.held_out())[:, 0].tolist()),
+    )
     assert held_out and not seen & held_out and seen | held_out == set(range(200))
 
 

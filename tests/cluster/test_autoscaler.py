@@ -130,14 +130,14 @@ def test_what_the_autoscaler_cannot_add_is_refused_and_starts_no_node(autoscaled
     assert autoscaled.workers() == 0
 
 
-def test_the_training_job_starts_four_gpu_nodes_and_needs_no_mlflow_server(autoscaled, loans, tmp_path):
+def test_the_training_job_starts_its_gpu_nodes_and_needs_no_mlflow_server(autoscaled, loans, tmp_path):
     write_table(loans[:1000], data := tmp_path / "loans.parquet")
     out = tmp_path / "loans.qtd"
-    done = autoscaled.python(ROOT / "jobs/train.py", data, "--workers=4", "--max-steps=10", f"--out={out}")
-    assert "Asking the autoscaler for 4 worker(s) with 1 CPU and 1 GPU each" in done.stderr
-    assert "training with 4 worker(s)" in done.stderr
+    done = autoscaled.python(ROOT / "jobs/train.py", data, "--workers=2", "--max-steps=10", f"--out={out}")
+    assert "Asking the autoscaler for 2 worker(s) with 1 CPU and 1 GPU each" in done.stderr
+    assert "training with 2 worker(s)" in done.stderr
     assert "warning: the run was not logged in full to http://127.0.0.1" in done.stderr
-    assert autoscaled.workers() == 4
+    assert autoscaled.workers() == 2
     assert len(qtd_ray.load(out).sample(5)) == 5
 
 

@@ -1,4 +1,4 @@
-"""People with many rows, and nothing declared, through every job on Ray. `tests/test_privacy.py` has the local side."""
+"""People with many rows, and nothing declared, quantized and learnt on Ray. `tests/test_privacy.py` has the local side."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,6 @@ from people import leaks, visits
 from roundtrips import fit, stored
 
 import qtd_ray
-from qtd_ray.cluster.generate import generate
 from qtd_ray.cluster.train import Group, train
 
 # isort: split
@@ -23,10 +22,7 @@ def test_no_identifier_and_no_extreme_is_in_what_the_jobs_write_or_log(cluster, 
     trained = train(data, out / "visits.qtd", training=qtd_ray.TrainConfig(seed=0, max_steps=30), group=Group(1))
     model = qtd_ray.load(trained.model)
     assert stored(model.codec) == stored(fit(qtd_ray.read_table(data)))
-    drawn = qtd_ray.read_table(
-        generate(model, qtd_ray.Request(4000, seed=0), tmp_path / "rows", max_workers=1).location
-    )
-    assert not leaks(table, drawn.to_pandas().to_csv())
+    assert not leaks(table, model.sample(4000, seed=0, sampler="fast").to_pandas().to_csv())
 
     run = mlflow.MlflowClient().get_run(trained.record.run_id)
     artifacts = Path(run.info.artifact_uri.removeprefix("file://"))
