@@ -72,7 +72,7 @@ class Identifier(Column):
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Self:
         # Numbers start from a round number above the real keys, if the type has room there.
         start = round_above(max(int(summary.numbers.points.values.max(initial=0)), 0))
-        if arrays.is_text(summary.type) or start + summary.present > _largest(summary.type):
+        if arrays.is_text(summary.type) or start + _distinct(summary) > _largest(summary.type):
             start = 1
         return cls(summary.name, summary.type, summary.nulls, summary.present, start)
 
@@ -105,7 +105,9 @@ class Identifier(Column):
             return pc.binary_replace_slice(pa.array(self.start + indices).cast(self.type), 0, 0, f"{self.name}-")
         numbers = np.array(self.form(indices).to_pylist(), object).astype(int) if self.form else self.start + indices
         if numbers.max(initial=0) > _largest(self.type):
-            raise OverflowError
+            if self.sizes == (1,):
+                raise OverflowError
+            numbers %= _largest(self.type) + 1  # Keys that repeat need not stop where their type is full.
         return arrays.from_numbers(numbers, self.type)
 
     def drawn_as(self, field: pa.Field) -> pa.Field:
@@ -170,6 +172,11 @@ class FreeText(Identifier):
         return _is_free_text(summary, settings.min_count)
 
 
+def _distinct(summary: ColumnSummary) -> int:
+    """About how many identifiers the column has."""
+    return round(summary.frequencies.rows / max(summary.frequencies.mean_count, 1))
+
+
 def _sizes(summary: ColumnSummary, form: str, min_count: int) -> tuple[int, ...]:
     """The rows of each stand-in. What belongs to the subject takes its sizes, and so changes when it does."""
     frequencies, subjects = summary.frequencies, summary.subject_rows
@@ -185,7 +192,7 @@ def _sizes(summary: ColumnSummary, form: str, min_count: int) -> tuple[int, ...]
 def _form(summary: ColumnSummary, form: str, start: int, min_count: int) -> Pattern | Template | None:
     """What spells stand-ins like the column's values, or None if numbers from ``start`` are as like them as any."""
     frequencies, salt = summary.frequencies, zlib.crc32(summary.name.encode())
-    values, count = recognition.examples(summary, None), round(frequencies.rows / frequencies.mean_count)
+    values, count = recognition.examples(summary, None), _distinct(summary)
     values = [each for each in values if each and form in ("code", forms.form_of(each))] or values
     if not values:
         return None

@@ -97,3 +97,8 @@ def test_one_persons_names_and_e_mail_agree_and_another_persons_differ():
 def test_a_narrow_dictionary_of_identifiers_gets_room_for_its_stand_ins():
     drawn = ignorant(fit(pd.DataFrame({"x": pd.Categorical(PEOPLE.email[:100].repeat(3))})), 3000)["x"]
     assert pa.types.is_dictionary(drawn.type) and len(set(drawn.to_pylist())) == 1000
+
+
+def test_a_narrow_integer_that_repeats_avoids_the_real_ones_and_never_runs_out():
+    drawn = ignorant(fit({"patient": pa.array(np.arange(400) // 8, pa.int8())}), 5000)["patient"].to_numpy()
+    assert drawn[:400].tolist() == (50 + np.arange(400) // 8).tolist() and len(set(drawn)) == 128
