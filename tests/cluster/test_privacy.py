@@ -1,4 +1,4 @@
-"""People with many rows, and nothing declared, quantized and learnt on Ray. `tests/test_privacy.py` has the local side."""
+"""People with many rows, and nothing declared, learnt on Ray. `tests/test_privacy.py` has the local side."""
 
 import json
 from pathlib import Path
