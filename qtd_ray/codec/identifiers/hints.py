@@ -26,11 +26,11 @@ STAFF = _set(
 THINGS = _set("""
     product item article sku upc ean isbn part brand make model title movie film book song track album game drug ndc
     diagnosis diagnoses diag dx icd procedure cpt disease species breed gene category class type kind group status
-    version city town village county district state province region country nation place location zip zipcode postcode
-    postal area zone tract fips fip site plot station airport origin dest destination route flight store shop branch
-    warehouse department dept team league school sch course company firm manufacturer supplier vendor industry sector
-    occupation job currency ticker symbol language campaign channel event plan colour color amount price cost salary
-    income balance total revenue sales population size bytes volume count
+    version city town village county district state province region country nation place birthplace location zip zipcode
+    postcode postal area zone tract fips fip site plot station airport origin dest destination route flight store shop
+    branch warehouse department dept team league school sch course company firm manufacturer supplier vendor industry
+    sector occupation job currency ticker symbol language campaign channel event plan colour color amount price cost
+    salary income balance total revenue sales population size bytes volume count
 """)
 TIMES = _set("year years yr quarter month months week weeks day days date time timestamp hour hours period wave age")
 

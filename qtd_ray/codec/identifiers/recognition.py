@@ -23,6 +23,8 @@ FEWEST_SUBJECTS = 10
 _MANY = 20
 """A column with fewer distinct values is a category, unless its form or its name says that they are people's."""
 
+_VERY_MANY = 100
+
 _HASH_DIGITS = 18
 """Numbers as long as this may differ in length and in sign, and still be labels."""
 
@@ -87,7 +89,10 @@ def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
         return False
     # And the columns that are constant must not just be curves of it, as a square is.
     constant = summary.sample.constant_within(summary.name)
-    return any(summary.sample.turns(other, summary.name) > 0.3 for other in constant)
+    constant = [other for other in constant if summary.sample.turns(other, summary.name) > 0.3]
+    # The code of a state has its tax beside it too, but its groups are fewer and larger than people's.
+    many_small = len(values) >= max(_VERY_MANY, min(summary.frequencies.mean_count, _MOST_EXAMPLES))
+    return any(placed or many_small or hint(other).is_trait for other in constant)
 
 
 def _is_instant(digits: str) -> bool:

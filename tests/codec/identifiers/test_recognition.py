@@ -91,6 +91,11 @@ def test_groups_in_which_a_persons_attributes_never_change_are_people(values):
     assert grouped(x=values).subject is None
 
 
+@pytest.mark.parametrize(("groups", "subject"), [(50, None), (150, "x")])
+def test_numbered_groups_with_no_other_sign_are_people_only_if_they_are_very_many(groups, subject):
+    assert grouped(tax=RNG.random(groups), x=np.arange(groups)).subject == subject
+
+
 def test_a_persons_salary_stays_a_number_though_it_groups_their_rows():
     codec = grouped(sex=SEX, nr=np.arange(GROUPS) ** 2, x=PEOPLE.salary)
     assert (codec.subject, summary(codec).kind) == ("nr", "number")
