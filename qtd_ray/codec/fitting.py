@@ -29,10 +29,8 @@ def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, .
     context = FitContext(table.columns, settings, table.sample, config.ignore)
     fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
     context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
-    rules, notices = (
-        [],
-        [*_subject_notices(table, settings), *_column_notices(context.columns.values(), table, settings)],
-    )
+    notices = [*_subject_notices(table, settings), *_column_notices(context.columns.values(), table, settings)]
+    rules = []
     for spec, measured in specs.items():
         for rule in spec.fit(measured, context):
             rules.append(rule)

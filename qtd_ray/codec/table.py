@@ -105,11 +105,11 @@ class TableCodec:
 
     def pack(self, table: pa.Table) -> NDArray[np.uint8]:
         """(B, `row_bytes`) rows for training: their packed codes, and a short hash of any subject."""
-        plain = self._read(table)
-        codes = self.layout.pack(self._fields.to_rows(self._encode(plain)[0]).clip(0))
+        codes = self.layout.pack(self.encode(table))
         if not self.subject:
             return codes
-        return np.hstack([codes, subject_hashes(plain, self.subject).astype(SUBJECT_HASH)[:, None].view(np.uint8)])
+        subjects = subject_hashes(self._read(table), self.subject).astype(SUBJECT_HASH)
+        return np.hstack([codes, subjects[:, None].view(np.uint8)])
 
     @property
     def row_bytes(self) -> int:
