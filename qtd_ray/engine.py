@@ -1,0 +1,125 @@
+"""Answers requests: blocks in, passes of the model, tables out. Every interface comes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from qtd_ray.bits import Cells, Evidence
+from qtd_ray.codec.rejection import complying
+from qtd_ray.codec.table import TableCodec
+from qtd_ray.models.base import Model, PreparedModel
+from qtd_ray.models.layers import compute_dtype
+from qtd_ray.models.randomness import generators
+from qtd_ray.requests import AnyRequest, Block, DrawBlock, ImputeRequest, ScoreBlock, passes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Engine:
+    """A codec and a trained model of its cells."""
+
+    codec: TableCodec
+    model: Model
+    _prepared: dict[torch.dtype, PreparedModel] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def block_rows(self) -> int:
+        """Rows are drawn in blocks of this many, each seeded by the seed and its first row. It is a power of two."""
+        most, most_cells = (2048, 1 << 24) if self.model.device.type == "cpu" else (1 << 17, 1 << 27)
+        cells = sum(each.size for each in self.codec.layout.fields)
+        return min(most, 1 << max(6, (most_cells // cells).bit_length() - 1))
+
+    def stream(self, request: AnyRequest) -> Iterator[pa.Table]:
+        """The answer to ``request`` a block at a time, so that memory does not grow with its rows."""
+        for block in self.blocks(request):
+            yield from self.compute([block])
+
+    def generate(self, requests: Sequence[AnyRequest]) -> list[pa.Table]:
+        """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions."""
+        by_request = [list(self.blocks(request)) for request in requests]
+        blocks = [block for each in by_request for block in each]
+        answers: dict[Block, pa.Table] = {}
+        for places in passes(blocks, self.block_rows):
+            together = [blocks[i] for i in places]
+            answers.update(zip(together, self.compute(together), strict=True))
+        return [_joined(answers[block] for block in each) for each in by_request]
+
+    def blocks(self, request: AnyRequest) -> Iterator[Block]:
+        """The blocks of ``request``. Making one raises ValueError if its rows or conditions must be refused."""
+        return request.blocks(self.codec, self.block_rows)
+
+    def compute(self, blocks: Sequence[Block]) -> list[pa.Table]:
+        """The answers to one of the groups that `passes` makes. Every use of the model comes through here."""
+        match blocks:
+            case [ScoreBlock() as block]:
+                return [self._score(block)]
+            case [DrawBlock(request=ImputeRequest(best_of=best_of) as request) as block] if best_of > 1:
+                return [self._best_guess(request, block)]
+        return self._draw(cast(Sequence[DrawBlock], blocks))
+
+    def prepared(self, rows: int) -> PreparedModel:
+        """The model, ready for a batch of so many rows. It is prepared once for each precision."""
+        if (dtype := compute_dtype(self.model.device, rows)) not in self._prepared:
+            _keep_freed_memory()
+            with torch.no_grad():
+                self._prepared[dtype] = self.model.prepare(dtype)
+        return self._prepared[dtype]
+
+    def _whole(self, request: AnyRequest) -> pa.Table:
+        return _joined(self.stream(request))
+
+    def _draw(self, blocks: Sequence[DrawBlock]) -> list[pa.Table]:
+        """One pass of the sampler, with the first block's seed and settings; more if a derived column is given."""
+        first = blocks[0].request
+        rng, generator = self._generators(first)
+
+        def draw(evidence: Evidence) -> Cells:
+            if not len(evidence):
+                return evidence.cells
+            return self.prepared(len(evidence)).sample(evidence, first.config, generator).cells.int().cpu().numpy()
+
+        cells, answers = draw(Evidence.concatenate([block.conditions.evidence for block in blocks])), []
+        for part, block in zip(
+            np.split(cells, np.cumsum([each.request.rows for each in blocks])[:-1]), blocks, strict=True
+        ):
+            request = block.request
+            part = complying(self.codec.decoder, block.conditions, part, draw, rng, alike=request.table is None)
+            answers.append(request.answer(self.codec.decode(part, rng, request.first_row, block.conditions)))
+        return answers
+
+    def _best_guess(self, request: ImputeRequest, block: DrawBlock) -> pa.Table:
+        """The block is drawn ``best_of`` times, in passes of up to `block_rows` rows that each have their own seed."""
+        together, seeds = max(1, self.block_rows // max(request.rows, 1)), np.random.default_rng(request.seed)
+        draws = []
+        for start in range(0, request.best_of, together):
+            copy = replace(block, request=replace(request, seed=int(seeds.integers(2**63))))
+            draws += self._draw([copy] * min(together, request.best_of - start))
+        return self.codec.best_guess(draws, request.fill)
+
+    def _score(self, block: ScoreBlock) -> pa.Table:
+        request, estimates = block.request, np.zeros((0, block.request.draws))
+        if request.rows:
+            cells, generator = torch.from_numpy(block.cells).to(self.model.device), self._generators(request)[1]
+            estimates = self.prepared(request.rows).nll_bound(cells, request.draws, generator).cpu().numpy()
+        return request.answer(estimates + block.nats[:, None])
+
+    def _generators(self, request: AnyRequest) -> tuple[np.random.Generator, torch.Generator]:
+        return generators(None if request.seed is None else [request.first_row, request.seed], self.model.device)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from giving a pass's memory back, to fault it in again for the next. That costs `fast` a seventh.
+
+    Its limit on free memory grows to twice the largest buffer of under 32 MiB that it has freed: see mallopt(3).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
+def _joined(tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")
