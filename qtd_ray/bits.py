@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -163,12 +164,22 @@ class Evidence:
     @property
     def is_empty(self) -> bool:
         """Whether nothing is known about any row."""
-        return not self.weights and bool((self.cells == FREE).all())
+        return not self.weights and self.is_shared and bool((self.cells[:1] == FREE).all())
 
     @property
     def is_shared(self) -> bool:
         """Whether the same is known about every row."""
-        return all((each == each[:1]).all() for each in (self.cells, *self.weights.values()))
+        return all(not each.strides[0] or (each == each[:1]).all() for each in (self.cells, *self.weights.values()))
+
+    def resized(self, rows: int) -> Evidence:
+        """The rows over and over, until there are so many. Evidence that all share becomes a view of one row."""
+        shared = self.is_shared
+
+        def resize(each: NDArray[Any]) -> NDArray[Any]:
+            shape = rows, each.shape[1]
+            return np.broadcast_to(each[:1], shape) if shared else np.resize(each, shape)
+
+        return Evidence(resize(self.cells), {j: resize(each) for j, each in self.weights.items()})
 
     def check_context(self, layout: BitLayout) -> None:
         """Refuse rows that leave a context field open, since no model has learnt to draw it."""
@@ -178,6 +189,8 @@ class Evidence:
     @classmethod
     def concatenate(cls, parts: Sequence[Evidence]) -> Evidence:
         """The rows of all ``parts``, so that different conditions can share one batch."""
+        if len(parts) == 1:
+            return parts[0]
         sizes = {j: weight.shape[1] for part in parts for j, weight in part.weights.items()}
         weights = {
             j: np.concatenate([part.weights.get(j, np.ones((len(part), size), np.float32)) for part in parts])

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from qtd_ray.bits import Cells, Evidence
 from qtd_ray.codec.rejection import complying
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.models.base import Model, PreparedModel
+from qtd_ray.models.graphs import Graphs, rounded_up
 from qtd_ray.models.layers import compute_dtype
+from qtd_ray.models.memory import rows_at_once
 from qtd_ray.models.randomness import generators
 from qtd_ray.requests import AnyRequest, Block, DrawBlock, ImputeRequest, ScoreBlock, passes
+from qtd_ray.threads import in_order
+
+_MOST_CPU_CELLS = 1 << 24
+_BYTES_PER_CELL, _BYTES_PER_ROW = 96, 1 << 15
+"""What a row takes on a GPU at most, with conditions of its own, and with the copy that a graph keeps."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,23 +41,21 @@ class Engine:
     @cached_property
     def block_rows(self) -> int:
         """Rows are drawn in blocks of this many, each seeded by the seed and its first row. It is a power of two."""
-        most, most_cells = (2048, 1 << 24) if self.model.device.type == "cpu" else (1 << 17, 1 << 27)
-        cells = sum(each.size for each in self.codec.layout.fields)
-        return min(most, 1 << max(6, (most_cells // cells).bit_length() - 1))
+        device, cells = self.model.device, sum(each.size for each in self.codec.layout.fields)
+        if device.type == "cpu":
+            return min(2048, 1 << max(6, (_MOST_CPU_CELLS // cells).bit_length() - 1))
+        return rows_at_once(1 << 16, _BYTES_PER_CELL * cells + _BYTES_PER_ROW, device)
 
     def stream(self, request: AnyRequest) -> Iterator[pa.Table]:
         """The answer to ``request`` a block at a time, so that memory does not grow with its rows."""
-        for block in self.blocks(request):
-            yield from self.compute([block])
+        return self._in_order([block] for block in self.blocks(request))
 
     def generate(self, requests: Sequence[AnyRequest]) -> list[pa.Table]:
         """Answer many requests at once. Small unseeded ones share a pass, whatever their conditions."""
         by_request = [list(self.blocks(request)) for request in requests]
         blocks = [block for each in by_request for block in each]
-        answers: dict[Block, pa.Table] = {}
-        for places in passes(blocks, self.block_rows):
-            together = [blocks[i] for i in places]
-            answers.update(zip(together, self.compute(together), strict=True))
+        groups = [[blocks[i] for i in places] for places in passes(blocks, self.block_rows)]
+        answers = dict(zip(chain.from_iterable(groups), self._in_order(groups), strict=True))
         return [_joined(answers[block] for block in each) for each in by_request]
 
     def blocks(self, request: AnyRequest) -> Iterator[Block]:
@@ -55,7 +63,15 @@ class Engine:
         return request.blocks(self.codec, self.block_rows)
 
     def compute(self, blocks: Sequence[Block]) -> list[pa.Table]:
-        """The answers to one of the groups that `passes` makes. Every use of the model comes through here."""
+        """The answers to one of the groups that `passes` makes."""
+        return list(self._in_order([blocks]))
+
+    def _in_order(self, groups: Iterable[Sequence[Block]]) -> Iterator[pa.Table]:
+        """The answer to each block of each group. Every use of the model comes through here."""
+        for answers in in_order(self._answer, groups, self.model.device):
+            yield from answers
+
+    def _answer(self, blocks: Sequence[Block]) -> list[pa.Table]:
         match blocks:
             case [ScoreBlock() as block]:
                 return [self._score(block)]
@@ -68,7 +84,7 @@ class Engine:
         if (dtype := compute_dtype(self.model.device, rows)) not in self._prepared:
             _keep_freed_memory()
             with torch.no_grad():
-                self._prepared[dtype] = self.model.prepare(dtype)
+                self._prepared.setdefault(dtype, self.model.prepare(dtype))
         return self._prepared[dtype]
 
     def _whole(self, request: AnyRequest) -> pa.Table:
@@ -80,9 +96,10 @@ class Engine:
         rng, generator = self._generators(first)
 
         def draw(evidence: Evidence) -> Cells:
-            if not len(evidence):
+            if not (rows := len(evidence)):
                 return evidence.cells
-            return self.prepared(len(evidence)).sample(evidence, first.config, generator).cells.int().cpu().numpy()
+            padded = evidence.resized(rounded_up(rows))
+            return self._fetched(lambda: self.prepared(rows).sample(padded, first.config, generator).cells[:rows].int())
 
         cells, answers = draw(Evidence.concatenate([block.conditions.evidence for block in blocks])), []
         for part, block in zip(
@@ -106,8 +123,20 @@ class Engine:
         request, estimates = block.request, np.zeros((0, block.request.draws))
         if request.rows:
             cells, generator = torch.from_numpy(block.cells).to(self.model.device), self._generators(request)[1]
-            estimates = self.prepared(request.rows).nll_bound(cells, request.draws, generator).cpu().numpy()
+            estimates = self._fetched(lambda: self.prepared(request.rows).nll_bound(cells, request.draws, generator))
         return request.answer(estimates + block.nats[:, None])
+
+    def _fetched(self, run: Callable[[], Tensor]) -> NDArray[Any]:
+        """What ``run`` gives, on the host. A GPU is free for the next thread as soon as the work is in its queue."""
+        with self._graphs:
+            result = run().to("cpu", non_blocking=True)
+            copied = self._graphs.queued()
+        copied()
+        return result.numpy()
+
+    @cached_property
+    def _graphs(self) -> Graphs:
+        return Graphs(self.model.device)
 
     def _generators(self, request: AnyRequest) -> tuple[np.random.Generator, torch.Generator]:
         return generators(None if request.seed is None else [request.first_row, request.seed], self.model.device)

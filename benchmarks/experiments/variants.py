@@ -13,7 +13,9 @@ from qtd_ray.models.config import choose_sampler
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.evidence import DeviceEvidence
 from qtd_ray.models.layers import Backbone, Layer, Linear, compute_dtype
-from qtd_ray.models.qtd.denoiser import Denoiser, DenoiserNetwork
+from qtd_ray.models.qtd.bit_denoiser import BitPosterior
+from qtd_ray.models.qtd.cell_denoiser import CellDenoiserNetwork
+from qtd_ray.models.qtd.denoiser import Denoiser
 from qtd_ray.models.qtd.loss import LAST_U, path_nats, training_loss
 from qtd_ray.models.qtd.model import QTD
 
@@ -52,16 +54,6 @@ class PreparedPublished:
 
 
 @dataclass(frozen=True)
-class BitPosterior:
-    """(D, B) log odds that each clean bit is set. It knows nothing of cells."""
-
-    log_odds: Tensor
-
-    def wrong(self, y: Tensor) -> Tensor:
-        return torch.sigmoid(-y * self.log_odds)
-
-
-@dataclass(frozen=True)
 class BitDenoiser:
     """Reads the noisy bits and the level, and corrects each bit's own log-likelihood ratio."""
 
@@ -71,10 +63,9 @@ class BitDenoiser:
 
     def __call__(self, y: Tensor, u: Tensor, evidence: DeviceEvidence) -> BitPosterior:
         level = (torch.arange(1, _LEVEL_WAVES + 1)[:, None] * torch.pi * (u / LAST_U).clamp(max=1).sqrt()).cos()
-        h = torch.cat([y * (u / 2).tanh(), level]).to(self.dtype)
-        for layer in self.layers:
-            h = layer(h)
-        return BitPosterior(u * y + h)
+        read, backbone, write = self.layers
+        h = read(torch.cat([y * (u / 2).tanh(), level]).to(self.dtype))
+        return BitPosterior(self.cube, u * y + write(backbone(h.T.contiguous()).T))
 
 
 class BitModel(Published):
@@ -94,7 +85,7 @@ class CellModel(Published):
 
     def __init__(self, layout: BitLayout, config: ModelConfig) -> None:
         super().__init__(layout)
-        self.network = DenoiserNetwork(self.cube, config.width, config.depth)
+        self.network = CellDenoiserNetwork(self.cube, config.width, config.depth)
 
     def denoiser(self, dtype: torch.dtype) -> Denoiser:
         return self.network.prepare(dtype)
@@ -115,7 +106,9 @@ class Uncalibrated(QTD):
 
     def __init__(self, layout: BitLayout, config: ModelConfig, **changes: float) -> None:
         config = replace(config, **changes)
-        super().__init__(layout, config.width, config.depth, config.coarse_bits, config.stop, choose_sampler)
+        super().__init__(
+            layout, config.width, config.depth, config.coarse_bits, config.stop, config.denoiser, choose_sampler
+        )
 
 
 class WithoutPrior(Uncalibrated):

@@ -36,7 +36,7 @@ def _upgrade_v2(old: Record) -> Record:
     return old
 
 
-FORMAT = Format("checkpoint", {1: _upgrade_v1, 2: _upgrade_v2})
+FORMAT = Format("checkpoint", {1: _upgrade_v1, 2: _upgrade_v2, 3: weights.with_cell_denoiser})
 
 
 def write(path: Path, state: TrainState, config: ModelConfig) -> None:

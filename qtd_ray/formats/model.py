@@ -1,7 +1,8 @@
 """The model file: the settings, the codec and the weights, in one `container`.
 
 An earlier model must keep the law that it had. So a network grows only by terms that have a neutral value, such as a
-weight of zero, and the upgrade fills that value in: old weights are a special case of the new ones.
+weight of zero, and the upgrade fills that value in: old weights are a special case of the new ones. A network that
+cannot hold them is chosen by a setting, which the upgrade fills in.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ def _upgrade_v2(old: Record) -> Record:
     return old | {"unfitted": ["autoregressive/pairwise/", "autoregressive/slopes", "closing_slopes"]}
 
 
-FORMAT = Format("model", {1: _upgrade_v1, 2: _upgrade_v2})
+FORMAT = Format("model", {1: _upgrade_v1, 2: _upgrade_v2, 3: weights.with_cell_denoiser})
 
 
 def to_bytes(codec: TableCodec, model: Model, config: ModelConfig) -> bytes:

@@ -8,7 +8,14 @@ from __future__ import annotations
 from qtd_ray.formats.versions import Record
 from qtd_ray.models.config import ModelConfig
 
-_SETTINGS = {"method": "method", "width": "width", "depth": "depth", "coarse_bits": "coarse_bits", "stop": "stop"}
+_SETTINGS = {
+    "method": "method",
+    "width": "width",
+    "depth": "depth",
+    "coarse_bits": "coarse_bits",
+    "stop": "stop",
+    "denoiser": "denoiser",
+}
 
 _BACKBONE = {"backbone/expand": "backbone.expand", "backbone/contract": "backbone.contract"}
 _EMBEDDING = {
@@ -19,7 +26,7 @@ _EMBEDDING = {
     "embedding/log_gain": "embedding.log_gain",
     "embedding/bias": "embedding.bias",
 }
-_DENOISER = _BACKBONE | _EMBEDDING | {"bias": "bias"}
+_DENOISER = _BACKBONE | _EMBEDDING | {"bias": "bias", "read": "read", "write": "write", "write_bias": "write_bias"}
 _PAIRWISE = {
     "pairwise/basis": "pairwise.basis",
     "pairwise/factors": "pairwise.factors",
@@ -57,6 +64,11 @@ def settings_record(config: ModelConfig) -> Record:
 def settings_from(record: Record) -> ModelConfig:
     """The inverse of `settings_record`."""
     return ModelConfig(**{attribute: record[key] for key, attribute in _SETTINGS.items()})
+
+
+def with_cell_denoiser(old: Record) -> Record:
+    """A record of version 3, as one of version 4. That has a choice of denoisers, where there had been one."""
+    return old | {"settings": old["settings"] and old["settings"] | {"denoiser": "cells"}}
 
 
 def name_in_v2(name: str) -> str:

@@ -18,7 +18,7 @@ from qtd_ray.models.qtd.loss import LAST_U
 from qtd_ray.models.qtd.model import QTD
 from qtd_ray.models.qtd.sampler import Sampler
 
-METHODS = ("qtd", "gaussian")
+METHODS, DENOISERS = ("qtd", "gaussian"), ("bits", "cells")
 _COARSE_BITS, _STOP, _LEAST_STOP = 2, 1.5, 0.5
 _VECTORS_PER_FIELD, _BYTES_PER_CELL = 30, 400
 _BYTES_PER_WEIGHT = 44
@@ -38,6 +38,8 @@ class ModelConfig:
         stop: The level u at which the closing step takes over. At 1.5, two bits in 11 are still wrong; at 13, none.
             By default 1.5, and down to 0.5 in a small table. Such a table is learnt mostly by the prior, which the
             closing step has itself, and the denoiser can only imitate.
+        denoiser: "bits", which is small and quick, or "cells", which can follow a sharp law. By default the first,
+            unless ``coarse_bits`` or ``stop`` is above its usual value.
     """
 
     method: str = "qtd"
@@ -45,10 +47,13 @@ class ModelConfig:
     depth: int | None = None
     coarse_bits: int | None = None
     stop: float | None = None
+    denoiser: str | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise ValueError(f"there is no method {self.method!r}; choose one of {', '.join(METHODS)}")
+        if self.denoiser not in (None, *DENOISERS):
+            raise ValueError(f"there is no denoiser {self.denoiser!r}; choose one of {', '.join(DENOISERS)}")
         for name, value in ("width", self.width), ("depth", self.depth), ("coarse_bits", self.coarse_bits):
             if value is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")
@@ -72,7 +77,12 @@ class ModelConfig:
         stop = round(max(_STOP * min(rows / SMALL_TABLE, 1), _LEAST_STOP), 2)
         width, depth = self.width or width, self.depth or depth
         _check_memory(layout, width, depth, torch.device(device))
-        return ModelConfig(self.method, width, depth, self.coarse_bits or bits, self.stop or stop)
+        return ModelConfig(self.method, width, depth, self.coarse_bits or bits, self.stop or stop, _denoiser(self))
+
+
+def _denoiser(config: ModelConfig) -> str:
+    is_sharp = (config.coarse_bits or 0) > _COARSE_BITS or (config.stop or 0) > _STOP
+    return config.denoiser or ("cells" if is_sharp else "bits")
 
 
 def _check_memory(layout: BitLayout, width: int, depth: int, device: torch.device) -> None:
@@ -96,7 +106,7 @@ def build(layout: BitLayout, config: ModelConfig, seed: int | None = 0) -> Model
         if config.method == "gaussian":
             return Gaussian(layout, config.width, config.depth)
         bits, stop = config.coarse_bits or _COARSE_BITS, config.stop or _STOP
-        return QTD(layout, config.width, config.depth, bits, stop, choose_sampler)
+        return QTD(layout, config.width, config.depth, bits, stop, _denoiser(config), choose_sampler)
 
 
 def choose_sampler(config: SampleConfig, stop: float) -> Sampler | None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from qtd_ray.bits import Field
 from qtd_ray.models.cube import Cube
+from qtd_ray.models.layers import take_rows
 
 
 def smooth_basis(field: Field, curves: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -56,5 +57,5 @@ class CellEmbedding(nn.Module):
         smooth = cube.join([torch.bmm(*pair) for pair in zip(cube.split(self.shapes.to(dtype)), shared, strict=True)])
         weights = torch.addcmul(smooth, self.freedom.to(dtype), self.own.to(dtype))
         read, write = weights.chunk(2, dim=1)
-        gain = (self.log_gain / 2).exp().to(dtype).index_select(0, cube.field_of_cell)
+        gain = take_rows((self.log_gain / 2).exp(), cube.field_of_cell).to(dtype)
         return [read.contiguous(), gain * write, self.bias.to(dtype)]

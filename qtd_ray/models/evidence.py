@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 
 from qtd_ray.bits import FREE, Evidence
 from qtd_ray.models.cube import NEVER, Cube
+from qtd_ray.models.graphs import Tensors
 from qtd_ray.models.randomness import stratified
 
 CERTAIN = 64.0
@@ -21,8 +23,8 @@ CONDITIONED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class DeviceEvidence:
-    """`Evidence`, in the form that the networks read.
+class DeviceEvidence(Tensors):
+    """`Evidence`, in the form that the networks read. A tensor of one row holds for all the rows.
 
     Attributes:
         cells: (F, B) the observed cells, and `FREE` for the others.
@@ -30,6 +32,7 @@ class DeviceEvidence:
         known: (D, B) each bit's log-likelihood ratio for being set: ±`CERTAIN` if it is observed, and at first 0.
         log_weights: (N, B) the log-likelihood of a set or range for each cell, if any row has one.
         embedding: (width, B) a network's encoding of evidence that is finer than these cells, if there is any.
+        noisy: (D′, B) for the closing step, the log-likelihood ratios of the leading bits that the diffusion has left.
     """
 
     cells: Tensor
@@ -37,13 +40,14 @@ class DeviceEvidence:
     known: Tensor
     log_weights: Tensor | None
     embedding: Tensor | None = None
+    noisy: Tensor | None = None
 
     @classmethod
     def of(cls, cube: Cube, evidence: Evidence) -> DeviceEvidence:
         """Move ``evidence`` to the cube's device."""
         evidence.check_context(cube.layout)
         device = cube.log_prior.device
-        cells = torch.tensor(evidence.cells.T, device=device).long().contiguous()
+        cells = torch.tensor(evidence.cells.T).to(device, non_blocking=True).long().contiguous()
         if not evidence.weights:
             return cls.observing(cube, cells)
         log_weights = torch.zeros(cube.cells, len(evidence), device=device)
@@ -64,26 +68,28 @@ class DeviceEvidence:
         return cls(cells, free, CERTAIN * cube.signs(cells.clamp(min=0)) * (1 - free), log_weights)
 
     def __len__(self) -> int:
-        return self.cells.shape[1]
+        return (self.cells if self.noisy is None else self.noisy).shape[1]
 
     def __getitem__(self, rows: slice | Tensor) -> DeviceEvidence:
-        return replace(self, **{name: each[:, rows].contiguous() for name, each in self._tensors().items()})
+        return self._map_rows(lambda each: each[:, rows].contiguous())
+
+    def context(self, cube: Cube) -> DeviceEvidence:
+        """Only what this says of the context fields. If there are none, that is one row."""
+        return self.of_context(cube, self.cells if cube.layout.is_context.any() else self.cells[:, :1])
 
     def repeated(self, times: int) -> DeviceEvidence:
         """All the rows, and then all of them again."""
-        return replace(self, **{name: each.repeat(1, times) for name, each in self._tensors().items()})
+        return self._map_rows(lambda each: each.repeat(1, times))
 
-    def copy_rows(self, rows: Tensor, source: DeviceEvidence, source_rows: Tensor) -> None:
-        """Overwrite ``rows`` in place with ``source_rows`` of ``source``."""
-        for name, each in self._tensors().items():
-            each.index_copy_(1, rows, getattr(source, name).index_select(1, source_rows))
+    def expanded(self, rows: int) -> DeviceEvidence:
+        """With so many ``rows`` in every tensor."""
+        return self.map(lambda each: each.expand(-1, rows))
 
     def padded(self, rows: int) -> DeviceEvidence:
         """This evidence, followed by rows of which nothing is known, to make ``rows`` in all."""
-        blanks, sides = {"cells": FREE, "free": 1}, (0, rows - len(self))
-        return replace(
-            self, **{name: F.pad(each, sides, value=blanks.get(name, 0)) for name, each in self._tensors().items()}
-        )
+        sides = 0, rows - len(self)
+        blank = self.map(lambda each: F.pad(each, sides))
+        return replace(blank, cells=F.pad(self.cells, sides, value=FREE), free=F.pad(self.free, sides, value=1))
 
     def llr(self, y: Tensor, u: Tensor) -> Tensor:
         """(D, B) each bit's log-likelihood ratio for being set: u·y where it is free."""
@@ -93,8 +99,8 @@ class DeviceEvidence:
         """This evidence, and noisy copies of the free bits with the (D, B) log-likelihood ratios ``llr``."""
         return replace(self, known=torch.addcmul(self.known, llr, self.free))
 
-    def _tensors(self) -> dict[str, Tensor]:
-        return {name: each for name, each in vars(self).items() if each is not None}
+    def _map_rows(self, function: Callable[[Tensor], Tensor]) -> DeviceEvidence:
+        return self.map(lambda each: function(each) if each.shape[1] == len(self) else each)
 
 
 def random_evidence(

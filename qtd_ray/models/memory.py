@@ -21,9 +21,14 @@ _SMALL_BYTES = 64 << 20
 
 
 def room(device: torch.device) -> int:
-    """The bytes that this process may still take. What others use is left out, so that a seeded run repeats."""
+    """The bytes that this process may still take.
+
+    What others use of the host's is left out, so that a seeded run repeats. A GPU has no swap, so there it counts.
+    """
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)
+        free, total = torch.cuda.mem_get_info(device)
+        allowed = int(torch.cuda.get_per_process_memory_fraction(device.index) * total)
+        return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
     process = psutil.Process()
     used = process.memory_info()
     rooms = [psutil.virtual_memory().total - used.rss]

@@ -87,7 +87,7 @@ def train(
         config.time_budget and config.time_budget * (1 - _CALIBRATION_TIME),
     )
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
-    learner = Learner(model, recipe)
+    learner = Learner(model, wrap(model), recipe)
     for name, value in resume.tensors.items() if resume else ():
         learner.tensors[name].copy_(value)
 
@@ -100,22 +100,20 @@ def train(
     batches = corpus.batches(-(-recipe.batch_size // world), rng, device)
     batches = topped_up_batches(model, batches, recipe.real_share, generator)
     held_out = topped_up(model, _held_out(corpus, device), recipe.real_share, generators([seed], device)[1])
-    module, part_rows = wrap(model), _part_rows(model, recipe.batch_size)
+    part_rows = _part_rows(model, recipe.batch_size)
     if schedule.fraction >= 1:
         _finish(learner, model, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
         losses, report_at = [], schedule.step + min(400, max(50, schedule.step // 4))
         while schedule.fraction < 1 and (schedule.step < report_at or schedule.step % _CLOCK_STEPS):
-            batch, rate = next(batches), recipe.learning_rate * schedule.rate
-            parts = batch.split(-(-part_rows // world))
-            terms = (module(part, generator).mean() * (len(part) / len(batch)) for part in parts)
-            losses.append(learner.step(terms, rate))
+            rate = recipe.learning_rate * schedule.rate
+            losses.append(learner.step(next(batches), -(-part_rows // world), rate, generator))
             schedule.step += 1
             if schedule.step < _CLOCK_STEPS or schedule.step % _CLOCK_STEPS == 0 or schedule.fraction >= 1:
                 learner.average(_CLOCK_STEPS / (_AVERAGED_SHARE * schedule.step))
                 schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
         mean_loss = _mean_over_workers(float(torch.stack(losses).mean()), device)
-        score = _mean_over_workers(_evaluate(learner.averaged, held_out, part_rows), device)
+        score = _mean_over_workers(learner.evaluate(held_out, part_rows), device)
         if not mean_loss + score < _DIVERGED_NATS * len(corpus.layout.fields):
             raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate ({rate:.2g} by then)")
         if schedule.record(score):
@@ -142,12 +140,6 @@ def _held_out(corpus: Corpus, device: torch.device) -> Tensor:
     cells = torch.from_numpy(corpus.cells(corpus.held_out())).to(device)
     draws = min(4096, max(256, _HELD_OUT_CELLS // cells.shape[1]))
     return cells.repeat(min(64, -(-draws // len(cells))), 1)[:draws]
-
-
-@torch.no_grad()
-def _evaluate(model: Model, cells: Tensor, batch_size: int) -> float:
-    generator = torch.Generator(cells.device).manual_seed(0)  # the same noise each time, so that losses compare
-    return float(torch.cat([model(batch, generator) for batch in cells.split(batch_size)]).mean())
 
 
 def _part_rows(model: Model, batch_size: int) -> int:

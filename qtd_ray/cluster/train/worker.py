@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -72,7 +72,8 @@ class TrainLoop:
         device = ray.train.torch.get_device() if assigned_device() == "cuda" else torch.device("cpu")
         corpus = Corpus(codec.layout, self.shards, self.shards.sizes, bool(codec.subject))
         state, size = _restore()
-        size = size or self.model.sized(codec.layout, corpus.effective_rows, self.training.time_budget, device)
+        asked = replace(self.model, denoiser="cells") if state else self.model  # version 1 could lose its settings
+        size = size or asked.sized(codec.layout, corpus.effective_rows, self.training.time_budget, device)
         network = build(codec.layout, size, self.training.seed).to(device)
         if first:
             self.events.put(

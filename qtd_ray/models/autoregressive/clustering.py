@@ -33,7 +33,8 @@ class Clustering:
         """(n,) the ρ of (n, B) values: their correlation between two rows of one subject."""
         centred = values - values.mean(1, keepdim=True)
         squares = centred.square().sum(1)
-        sums = centred.new_zeros(len(values), len(self.rows)).index_add_(1, self.subjects, centred)
+        sums = centred.new_zeros(len(values), len(self.rows), dtype=torch.float64)  # so that their order is no matter
+        sums = sums.index_add_(1, self.subjects, centred.double()).float()
         return ((sums.square().sum(1) - squares) / (squares * self._others + 1e-9)).clamp(0, 1)
 
     def design_effects(self, product_of_correlations: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -18,15 +19,18 @@ from qtd_ray.bits import FREE, Evidence
 from qtd_ray.models.autoregressive.calibration import Tilt
 from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.exclusions import Exclusions
+from qtd_ray.models.autoregressive.incremental import Chain, Reading
 from qtd_ray.models.autoregressive.pairwise import Pairwise
+from qtd_ray.models.autoregressive.pairwise_chain import PairwiseChain
 from qtd_ray.models.autoregressive.relevance import fit_pairwise
-from qtd_ray.models.autoregressive.resampling import Start, sample_given
+from qtd_ray.models.autoregressive.resampling import sample_given
 from qtd_ray.models.autoregressive.sampler import Conditionals
 from qtd_ray.models.base import Draw, Model, SampleConfig
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.embedding import CellEmbedding
 from qtd_ray.models.evidence import DeviceEvidence, random_evidence
-from qtd_ray.models.layers import Backbone, Layer, compute_dtype, normalize
+from qtd_ray.models.graphs import replayed
+from qtd_ray.models.layers import Backbone, GatedBlocks, compute_dtype, normalize, sums_before
 from qtd_ray.models.memory import rows_at_once
 
 
@@ -53,9 +57,9 @@ class Autoregressive(Model):
     def untilted(self, dtype: torch.dtype) -> PreparedAutoregressive:
         """As `prepare`, but not calibrated."""
         read, write, bias = self.embedding.prepare(self.cube, dtype)
-        queries, backbone, pairwise = self.queries.to(dtype), self.backbone.prepare(dtype), self.pairwise
+        queries, backbone = self.queries[..., 0].to(dtype), self.backbone.prepare(dtype)
         return PreparedAutoregressive(
-            self.cube, read, queries, backbone, write, bias, pairwise, pairwise.weights, self.look_ahead
+            self.cube, read, queries, backbone, write, bias, PairwiseChain(self.pairwise), self.look_ahead
         )
 
     @property
@@ -66,50 +70,48 @@ class Autoregressive(Model):
         fit_pairwise(self.pairwise, cells.T.long().contiguous(), progress, generator, Clustering.of(subjects))
 
     def draw_prior(self, cells: Tensor, generator: torch.Generator) -> Tensor:
-        return self.pairwise.sample(torch.where(self.cube.is_context, cells.T.long(), FREE).contiguous(), generator).T
+        observed = torch.where(self.cube.is_context, cells.T.long(), FREE).contiguous()
+        return PairwiseChain(self.pairwise).sample(observed, generator).T
 
     @torch.no_grad()
     def calibrate(self, cells: Tensor, rows: int, generator: torch.Generator) -> None:
         prepared = self.untilted(compute_dtype(self.device, rows))
 
         def start(context: DeviceEvidence) -> Conditionals:
-            return prepared.reading(context if self.layout.is_context.any() else context[:1])(len(context))
+            return prepared.reading(context.context(self.cube))(len(context))
 
         self.tilt.fit(self.pairwise, start, cells, rows, generator)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PreparedAutoregressive:
     """The model as plain matrices.
 
     Attributes:
         read: (N, width) what each cell adds to the first layer.
-        queries: (F, width, 1) added to the first layer, to tell the backbone which field is next.
+        queries: (F, width) added to the first layer, to tell the backbone which field is next.
         write: (N, width) from the last layer to the correction of each cell's logit, with ``bias`` (N, 1).
-        pair_weights: The weights of the ``pairwise`` model, with what calibration adds to them.
         look_ahead: The exclusions as they bear on the first of their fields, when the later ones are given.
     """
 
     cube: Cube
     read: Tensor
     queries: Tensor
-    backbone: Layer
+    backbone: GatedBlocks
     write: Tensor
     bias: Tensor
-    pairwise: Pairwise
-    pair_weights: Tensor
+    pairwise: PairwiseChain
     look_ahead: Exclusions
 
     def tilted(self, tilt: Tilt) -> PreparedAutoregressive:
         """This model, calibrated."""
-        return replace(self, bias=self.bias + tilt.cells, pair_weights=self.pairwise.with_slopes(tilt.slopes))
+        return replace(self, bias=self.bias + tilt.cells, pairwise=replace(self.pairwise, slopes=tilt.slopes))
 
     @torch.inference_mode()
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
         """There is one way to sample, so ``config`` is not read."""
         told = DeviceEvidence.of(self.cube, evidence[:1] if evidence.is_shared else evidence)
-        has_context = self.cube.layout.is_context.any()
-        context = DeviceEvidence.of_context(self.cube, told.cells if has_context else told.cells[:, :1])
+        context = told if evidence.is_empty else told.context(self.cube)
         return Draw(sample_given(self.reading, self.cube, told, context, len(evidence), generator).T, calls=0)
 
     @torch.inference_mode()
@@ -119,14 +121,17 @@ class PreparedAutoregressive:
         return self.nats(cells, DeviceEvidence.of_context(self.cube, cells))[:, None].expand(-1, draws)
 
     def encode(self, evidence: DeviceEvidence) -> tuple[Tensor, Tensor, Tensor]:
-        """Before any field is drawn: the (N, B) logits to correct, the (N, B) beliefs, and the (width, B) first layer.
+        """Before any field is drawn: the (N, B) logits to correct, the (N, B) beliefs, and the (B, width) first layer.
 
         The first layer is 0 where nothing is known.
         """
+        logits, beliefs = self._beliefs(evidence)
+        return logits, beliefs, (beliefs - self.cube.prior.to(beliefs.dtype)).T @ self.read
+
+    def _beliefs(self, evidence: DeviceEvidence) -> tuple[Tensor, Tensor]:
         logits = self.cube.logits(evidence.known.to(self.read.dtype), evidence.log_weights)
         beliefs = self.cube.join([each.softmax(1) for each in logits])
-        hidden = self.read.T @ (beliefs - self.cube.prior.to(beliefs.dtype))
-        return self.cube.join(logits).add_(self.bias.to(beliefs.dtype)), beliefs, hidden
+        return self.cube.join(logits).add_(self.bias.to(beliefs.dtype)), beliefs
 
     def nats(self, cells: Tensor, evidence: DeviceEvidence) -> Tensor:
         """(B,) −ln q of (F, B) ``cells``. By teacher forcing, all the fields that are drawn share one pass."""
@@ -142,45 +147,31 @@ class PreparedAutoregressive:
         fields, drawn = cube.stacked_fields[: sum(sizes)], slice(len(sizes))
         logits, beliefs, hidden = self.encode(evidence)
         changes = cube.split(_to_certainty(beliefs, cube.first_cell + cells))[drawn]
-        updates = torch.cat([read.mT @ change for read, change in zip(cube.split(self.read), changes, strict=False)])
-        earlier = (fields[:, None] > fields).to(updates.dtype)
-        inputs = (earlier @ updates.flatten(1)).view_as(updates) + self.queries[fields] + hidden
-        features = normalize(self.backbone(inputs.transpose(0, 1).flatten(1))).unflatten(1, (len(fields), -1))
-        terms = self.look_ahead.add_to(self.pairwise.terms(cells, self.pair_weights), evidence.cells)
-        parts = cube.split(logits), cube.split(self.write), features.transpose(0, 1).split(sizes), cube.split(terms)
+        updates = torch.cat([change.mT @ read for read, change in zip(cube.split(self.read), changes, strict=False)])
+        earlier = sums_before(updates.flatten(1).index_select(0, order := fields.argsort()))
+        inputs = earlier.index_select(0, order.argsort()).view_as(updates) + hidden
+        inputs += self.queries.index_select(0, fields)[:, None]
+        features = normalize(self.backbone(inputs.flatten(0, 1))).view_as(inputs).mT
+        terms = self.look_ahead.add_to(self.pairwise.model.terms(cells, self.pairwise.weights), evidence.cells)
+        parts = cube.split(logits), cube.split(self.write), features.split(sizes), cube.split(terms)
         corrected = [torch.baddbmm(*network) + pairs for *network, pairs in zip(*parts, strict=False)]
         log_probability = cube.join([each.log_softmax(1) for each in corrected])
         return -log_probability.gather(0, (cube.first_cell + cells)[fields]).sum(0)
 
-    def reading(self, evidence: DeviceEvidence) -> Start:
-        """Read ``evidence`` once, for any number of draws. One row can stand for many of which the same is known."""
-        logits, beliefs, hidden = self.encode(evidence)
-        logits = logits if (evidence.cells == FREE).all() else self.look_ahead.add_to(logits, evidence.cells)
-        hidden = hidden.float()  # a sum of many updates, too long for bfloat16
-        return lambda rows: _Conditionals(
-            self, self.pairwise.conditionals(rows, logits, self.pair_weights), beliefs, hidden
-        )
+    @replayed
+    def reading(self, evidence: DeviceEvidence, cases: Tensor | None = None) -> Reading:
+        """Read ``evidence`` once, for any number of draws.
 
+        Args:
+            cases: (F, B) for each field of B rows to draw, the row of ``evidence`` that says what is known of it.
+        """
+        logits, beliefs = self._beliefs(evidence)
+        return self._chain.reading(self.look_ahead.add_to(logits.float(), evidence.cells), beliefs, cases)
 
-@dataclass
-class _Conditionals:
-    """Caches the first layer, and updates it as each field is observed."""
-
-    model: PreparedAutoregressive
-    pairwise: Conditionals
-    beliefs: Tensor
-    hidden: Tensor
-
-    def logits(self, field: int) -> Tensor:
-        model, span = self.model, self.model.cube.cell_spans[field]
-        features = normalize(model.backbone(self.hidden.to(model.queries.dtype) + model.queries[field]))
-        return self.pairwise.logits(field).add_(model.write[span] @ features)
-
-    def observe(self, field: int, cells: Tensor) -> None:
-        self.pairwise.observe(field, cells)
-        span = self.model.cube.cell_spans[field]
-        change = _to_certainty(self.beliefs[span].expand(-1, len(cells)), cells[None])
-        self.hidden = self.hidden + self.model.read[span].T @ change
+    @cached_property
+    def _chain(self) -> Chain:
+        read, queries = self.backbone.lifted(self.read), self.backbone.lifted(self.queries)
+        return Chain(self.cube, read, queries[:1], queries.diff(dim=0), self.backbone, self.write, self.pairwise)
 
 
 def _to_certainty(beliefs: Tensor, cells: Tensor) -> Tensor:

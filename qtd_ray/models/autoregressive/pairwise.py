@@ -9,8 +9,6 @@ only what it lacks, since its terms are added to the logits; and a small table i
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,7 +16,6 @@ from torch import Tensor, nn
 
 from qtd_ray.bits import Field
 from qtd_ray.models.autoregressive.exclusions import Exclusions
-from qtd_ray.models.autoregressive.sampler import sample_fields
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.embedding import smooth_basis
 
@@ -134,40 +131,3 @@ class Pairwise(nn.Module):
     def terms(self, cells: Tensor, weights: Tensor) -> Tensor:
         """(N, B) what it adds to the logits of each field, given those of the (F, B) cells that are before it."""
         return self.exclusions.add_to(self.write(weights @ self.inputs(cells)) + self.bias, cells, self.exclusion_bias)
-
-    def conditionals(self, rows: int, logits: Tensor, weights: Tensor) -> PairwiseConditionals:
-        """Start drawing, by adding its `terms` to (N, B) ``logits``."""
-        cells, features = self.field.new_zeros(len(self.spans), rows), self.bias.new_zeros(len(self.field), rows)
-        return PairwiseConditionals(self, weights, logits, cells, features)
-
-    def sample(self, observed: Tensor, generator: torch.Generator) -> Tensor:
-        """(F, B) cells from this model alone. A cell that is ``observed`` bears only on the fields after it."""
-        conditionals = self.conditionals(observed.shape[1], self.cube.log_prior, self.weights)
-        return sample_fields(conditionals, observed, generator)
-
-
-@dataclass
-class PairwiseConditionals:
-    """Keeps the (F, B) ``cells`` that are known so far, and their (M, B) ``features``."""
-
-    model: Pairwise
-    weights: Tensor
-    own_logits: Tensor
-    cells: Tensor
-    features: Tensor
-
-    def logits(self, field: int) -> Tensor:
-        model, own, span = self.model, self.model.spans[field], self.model.cube.cell_spans[field]
-        coefficients = self.weights[own, : own.start] @ self.features[: own.start]
-        coefficients.addmm_(self.weights[own, len(model.field) :], model.products(self.features))
-        logits = torch.addmm(self.own_logits[span] + model.bias[span], self._basis(field), coefficients)
-        return model.exclusions.add_to_field(field, logits, self.cells, model.exclusion_bias)
-
-    def observe(self, field: int, cells: Tensor) -> None:
-        self.cells[field] = cells
-        own = self.features[self.model.spans[field]]
-        torch.gather(self._basis(field).T, 1, cells.expand(len(own), -1), out=own)
-
-    def _basis(self, field: int) -> Tensor:
-        own = self.model.spans[field]
-        return self.model.basis[self.model.cube.cell_spans[field], : own.stop - own.start]

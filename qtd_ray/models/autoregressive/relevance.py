@@ -16,9 +16,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from qtd_ray.models.adam import AdamW
 from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.interactions import choose_products
 from qtd_ray.models.autoregressive.pairwise import Pairwise, keeps_slopes
+from qtd_ray.models.graphs import Graphs, replayed
+from qtd_ray.models.layers import take_rows
 from qtd_ray.models.memory import rows_at_once
 
 _BATCH_ROWS, _LEARNING_RATE, _WARM_UP_STEPS = 1024, 0.1, 10
@@ -63,10 +66,10 @@ class _Unknowns(nn.Module):
     def prior(self) -> tuple[Tensor, Tensor]:
         """(M, M + P) σ, and the (M, 1) gains that it includes."""
         written, read = self.sizes * self.log_scales.exp()
-        pairs = self.pair_scales.index_select(1, self.field).mul(read).index_select(0, self.field) * written[:, None]
+        pairs = take_rows(take_rows(self.pair_scales.T, self.field).T * read, self.field) * written[:, None]
         pairs = torch.addcmul(self.least_variance, pairs, pairs).sqrt() * self.earlier
-        products = (self.product_scales * self.has_product).index_select(0, self.field) * written[:, None]
-        gains = self.log_gains.mul(0.3).exp().index_select(0, self.field)  # a gain moves much, so it learns slowly
+        products = take_rows(self.product_scales * self.has_product, self.field) * written[:, None]
+        gains = take_rows(self.log_gains.mul(0.3).exp(), self.field)  # a gain moves much, so it learns slowly
         return torch.cat([pairs, products], 1) * gains, gains
 
     def penalty(self, design_effects: Tensor) -> Tensor:
@@ -94,32 +97,45 @@ def fit_pairwise(
     clustering: Clustering | None = None,
 ) -> None:
     """Fit ``model`` in place to (F, B) ``cells``, by one step for each share of the work that ``progress`` gives."""
-    cube, rows, searched = model.cube, cells.shape[1], False
-    batch_rows = rows_at_once(min(rows, _BATCH_ROWS), 28 * cube.cells + 20 * len(model.field), cells.device)
+    batch_rows = min(cells.shape[1], _BATCH_ROWS)
+    batch_rows = rows_at_once(batch_rows, 28 * model.cube.cells + 20 * len(model.field), cells.device)
     unknowns = _Unknowns(model, _LINEAR_SPREAD * keeps_slopes(cells)).to(cells.device)
-    optimizer = torch.optim.Adam(unknowns.parameters(), betas=(0.9, 0.99), fused=True)
+    descent, graphs, searched = _Descent(model, unknowns, cells, batch_rows), Graphs(cells.device), False
     design_effects = _design_effects(model, cells, clustering)
     for step, fraction in enumerate(progress):
         if searching := fraction >= _PRODUCTS_FROM and not searched:
             unknowns.store(model)
-            unknowns.has_product, searched = choose_products(model, cells, clustering), True
-            design_effects = _design_effects(model, cells, clustering)
-        batch = cells[:, torch.randperm(rows, generator=generator, device=cells.device)[:batch_rows]]
+            unknowns.has_product.copy_(choose_products(model, cells, clustering))
+            design_effects, searched = _design_effects(model, cells, clustering), True
+        descent.optimizer.learning_rate.fill_(_LEARNING_RATE * min(1, (step + 1) / _WARM_UP_STEPS, 2 * (1 - fraction)))
+        with graphs:
+            descent.step(design_effects, searching or step % _HESSIAN_STEPS == 0, generator)
+    unknowns.store(model)
+
+
+class _Descent:
+    """Adam on the ``unknowns``, with batches of (F, B) ``cells``."""
+
+    def __init__(self, model: Pairwise, unknowns: _Unknowns, cells: Tensor, batch_rows: int) -> None:
+        self.model, self.unknowns, self.cells, self.batch_rows = model, unknowns, cells, batch_rows
+        self.optimizer, self.hessian = AdamW((0.0, list(unknowns.parameters()))), torch.zeros_like(model.weights)
+
+    @replayed
+    def step(self, design_effects: Tensor, measures_hessian: bool, generator: torch.Generator) -> None:
+        model, unknowns, cube, rows = self.model, self.unknowns, self.model.cube, self.cells.shape[1]
+        batch = self.cells[:, torch.randperm(rows, generator=generator, device=generator.device)[: self.batch_rows]]
         inputs, (spread, gains) = model.inputs(batch), unknowns.prior()
         logits = model.write(torch.addmm(gains * unknowns.intercepts, spread * unknowns.unit, inputs))
         logits = model.exclusions.add_to(logits + (cube.log_prior + unknowns.cell_bias), batch, unknowns.exclusion_bias)
         log_probability = cube.join([each.log_softmax(1) for each in cube.split(logits)])
-        if searching or step % _HESSIAN_STEPS == 0:
+        if measures_hessian:
             chances = log_probability.detach().exp()
             variances = (model.moment(chances, 2) - model.moment(chances, 1).square()).clamp_(min=0)
-            hessian = variances @ inputs.square().T * (rows / batch.shape[1] / design_effects)
+            self.hessian.copy_(variances @ inputs.square().T * (rows / self.batch_rows / design_effects))
         nats = -log_probability.gather(0, cube.first_cell + batch).sum(0).mean() * rows
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, (step + 1) / _WARM_UP_STEPS, 2 * (1 - fraction))
-        optimizer.zero_grad()
-        freedom = torch.log1p(hessian * spread.square()) * design_effects
+        freedom = torch.log1p(self.hessian * spread.square()) * design_effects
         (nats + unknowns.penalty(design_effects) + freedom.sum() / 2).backward()
-        optimizer.step()
-    unknowns.store(model)
+        self.optimizer.step()
 
 
 def _design_effects(model: Pairwise, cells: Tensor, clustering: Clustering | None) -> Tensor:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +18,7 @@ from qtd_ray.bits import FREE
 from qtd_ray.models.autoregressive.sampler import Conditionals, sample_fields
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.graphs import Tensors, replayed
 from qtd_ray.models.randomness import categorical
 
 Start = Callable[[int], Conditionals]
@@ -45,7 +46,10 @@ def sample_given(
         read: Prepares the model to draw under some evidence.
         told: All that is known, and ``untold`` the part of it that p is told too: the context and any noisy bits.
     """
-    prefix, target = _Prefix.of(cube, told, untold), read(untold)
+    target = read(untold)
+    if told is untold:
+        return _finish(target, told.cells, tuple(np.flatnonzero(~cube.layout.is_context).tolist()), rows, generator)
+    prefix = _Prefix.of(cube, told, untold)
     if prefix.last_proposed < 0:
         cells = prefix.draw(target, target, rows, generator)[0]
     elif (copies := min(_FEW_ROWS // rows, _MOST_CANDIDATES)) > 1:
@@ -53,7 +57,13 @@ def sample_given(
         cells = _resample(replace(prefix, evidence=told), read(told), read(untold), rows, copies, generator)
     else:
         cells = _resample(prefix, read(told), target, rows, 1, generator)
-    return sample_fields(target(rows), cells, generator)
+    rest = tuple(j for j, is_free in enumerate(prefix.is_free) if is_free and j > prefix.last)
+    return _finish(target, cells, rest, rows, generator)
+
+
+@replayed
+def _finish(target: Start, cells: Tensor, drawn: tuple[int, ...], rows: int, generator: torch.Generator) -> Tensor:
+    return sample_fields(target(rows), cells.expand(-1, rows), generator, frozenset(drawn))
 
 
 def _resample(
@@ -93,32 +103,34 @@ def _choose(log_weights: Tensor, rows: int, generator: torch.Generator) -> Tenso
 
 
 @dataclass(frozen=True)
-class _Prefix:
+class _Prefix(Tensors):
     """The fields from the ``first`` that any row leaves free, to the ``last`` that any has evidence on."""
 
     cube: Cube
     evidence: DeviceEvidence
-    is_free: list[bool]
+    is_free: tuple[bool, ...]
     first: int
     last: int
 
     @classmethod
     def of(cls, cube: Cube, told: DeviceEvidence, untold: DeviceEvidence) -> _Prefix:
         free = told.cells == FREE
-        known, is_free = ~free.all(1) & (untold.cells[:, 0] == FREE), free.any(1).tolist()
+        known, is_free = ~free.all(1) & (untold.cells[:, 0] == FREE), tuple(free.any(1).tolist())
         if told.log_weights is not None:
             known[cube.field_of_cell[told.log_weights.any(1)]] = True
         return cls(cube, told, is_free, [*is_free, True].index(True), max(known.nonzero()[:, 0].tolist(), default=-1))
 
-    @cached_property
+    @property
     def last_proposed(self) -> int:
         """The last field that must be drawn before one that has evidence, or −1. The proposal ends there."""
         return max((j for j in range(self.last) if self.is_free[j]), default=-1)
 
+    @replayed
     def draw(self, proposal: Start, target: Start, rows: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """(F, B) cells that are `FREE` after the prefix, and their (B,) log importance weights."""
         cells, weights = self.evidence.cells.expand(-1, rows).clone(), self.evidence.log_weights
         q, p, log_weight = proposal(rows), target(rows), self.evidence.free.new_zeros(rows)
+        last_proposed = self.last_proposed
         for j in range(self.last + 1):
             if j >= self.first:
                 wanted = p.logits(j).log_softmax(0) + (0 if weights is None else weights[self.cube.cell_spans[j]])
@@ -129,6 +141,6 @@ class _Prefix:
                 log_weight += wanted.gather(0, cells[j, None])[0]
             if j < self.last:
                 p.observe(j, cells[j])
-            if j < self.last_proposed:
+            if j < last_proposed:
                 q.observe(j, cells[j])
         return cells, log_weight

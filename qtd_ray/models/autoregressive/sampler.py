@@ -1,5 +1,6 @@
 """Sampling by the chain rule: one field at a time, each given those before it."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 import torch
@@ -19,13 +20,20 @@ class Conditionals(Protocol):
         """Fix ``field`` at (B,) cells."""
 
 
-def sample_fields(conditionals: Conditionals, observed: Tensor, generator: torch.Generator) -> Tensor:
-    """(F, B) cells: each that is `FREE` in ``observed`` is drawn given those before it."""
+def sample_fields(
+    conditionals: Conditionals, observed: Tensor, generator: torch.Generator, drawn: Collection[int] | None = None
+) -> Tensor:
+    """(F, B) cells: each that is `FREE` in ``observed`` is drawn given those before it.
+
+    Args:
+        drawn: The fields that have such cells. A caller that knows them saves a wait for the device.
+    """
     cells, free = observed.clone(), observed == FREE
-    drawn = set(free.any(1).nonzero()[:, 0].tolist())
-    for j in range(max(drawn, default=-1) + 1):
+    drawn = set(free.any(1).nonzero()[:, 0].tolist()) if drawn is None else drawn
+    for j in range((last := max(drawn, default=-1)) + 1):
         if j in drawn:
             chances = conditionals.logits(j).softmax(0).expand(-1, cells.shape[1])
             cells[j] = torch.where(free[j], categorical(chances, generator)[0], cells[j])
-        conditionals.observe(j, cells[j])
+        if j < last:
+            conditionals.observe(j, cells[j])
     return cells

@@ -108,7 +108,7 @@ class PreparedGaussian:
         waves = [(height * wave).flatten(0, 1) for wave in (phase.sin(), phase.cos())]
         level = (torch.arange(1, _LEVEL_WAVES + 1, device=x.device)[:, None] * (2 * math.pi * angle).sqrt()).cos()
         inputs = torch.cat([mean, *waves, 2 * chance, observed, level]).to(self.dtype)
-        correction = self.write(self.backbone(self.read(inputs))).float()
+        correction = self.write(self.backbone(self.read(inputs).T.contiguous()).T).float()
         return correction[:lines] / 4, space.log_softmax(own_logits + correction[lines:] / 2)
 
     @torch.inference_mode()

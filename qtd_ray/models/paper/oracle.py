@@ -9,7 +9,7 @@ from torch import Tensor
 from qtd_ray.bits import BitLayout
 from qtd_ray.models.cube import NEVER, Cube
 from qtd_ray.models.evidence import DeviceEvidence
-from qtd_ray.models.qtd.posterior import Posterior
+from qtd_ray.models.qtd.cell_denoiser import CellPosterior
 
 
 class Oracle:
@@ -41,8 +41,11 @@ class Oracle:
             mass.index_add_(0, rows, joint)
         return mass.log().clamp(min=NEVER).float()
 
-    def __call__(self, y: Tensor, u: Tensor, evidence: DeviceEvidence) -> Posterior:
-        return Posterior(
+    def absorb(self, evidence: DeviceEvidence) -> DeviceEvidence:
+        return evidence
+
+    def __call__(self, y: Tensor, u: Tensor, evidence: DeviceEvidence) -> CellPosterior:
+        return CellPosterior(
             self.cube, self.cube.split(self.marginals(self.log_joint(evidence.llr(y, u), evidence.log_weights)))
         )
 

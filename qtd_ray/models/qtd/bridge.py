@@ -14,10 +14,10 @@ from qtd_ray.models.qtd.sampler import NoisyBits
 
 @dataclass(frozen=True)
 class Bridge:
-    """At each of ``steps`` levels up to ``stop``, draw clean cells from the posterior and move the bits towards them.
+    """At each of ``steps`` levels up to ``stop``, draw clean bits from the posterior and move the bits towards them.
 
     With a = tanh(u/2), the exact bridge from a to b keeps a bit with probability ½(1 + a/b)(1 + b·x·y)/(1 + a·x·y).
-    Only the dependence between fields within one step is lost.
+    Only the dependence between fields or bits within one step is lost.
     """
 
     steps: int
@@ -28,6 +28,6 @@ class Bridge:
         y = uniform_bits(len(evidence.free), len(evidence), generator)
         for a, b in itertools.pairwise(levels):
             clean = denoiser(y, torch.full_like(y[0], 2 * math.atanh(a)), evidence).draw(generator)
-            agree = denoiser.cube.signs(clean) * y
+            agree = clean * y
             y = flip(y, 1 - (1 + a / b) * (1 + b * agree) / (2 + 2 * a * agree), generator)
         return NoisyBits(self.stop * y, self.steps)

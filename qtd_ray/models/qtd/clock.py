@@ -16,10 +16,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv
-from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,32 +91,3 @@ class Clock:
 
         excess = self.bits * f * at_least(level, self.bits - 1) - level * at_least(level + 1, self.bits)
         return float((half * weights * excess).sum())
-
-    def invert(self, intensity: Tensor) -> tuple[Tensor, Tensor]:
-        """u and B(u) where the integral of B reaches ``intensity``. Past the last stair, u is `end` and B is 0."""
-        knots, totals = (torch.from_numpy(each).to(intensity.device) for each in (self.knots, self.intensity))
-        stair = torch.searchsorted(totals, intensity, right=True) - 1
-        bound = self.bits - stair
-        u = knots.take(stair) + (intensity - totals.take(stair)) / bound
-        return u.masked_fill_(bound == 0, self.end), bound
-
-
-def draw_events(free_bits: Tensor, tolerance: float, stop: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The events of each row's own clock. The times do not depend on the state, so they can be drawn first.
-
-    Args:
-        free_bits: (B,) how many bits of each row are to be drawn.
-
-    Returns:
-        u in float64 and B(u), each (B, E). After a row's last event, u is where its clock ends and B is 0.
-    """
-    clocks = {bits: Clock.for_tolerance(max(bits, 1), tolerance, stop) for bits in free_bits.unique().tolist()}
-    mean = max(clock.events for clock in clocks.values())
-    most = int(mean + 7 * mean**0.5 + 12)  # a Poisson count passes this once in 10^11 rows
-    uniform = torch.rand(len(free_bits), most, generator=generator, device=generator.device)
-    arrivals = (-torch.log1p(-uniform)).double().cumsum(1) + 1e-12  # an event at u = 0 has no defined rate
-    u, bound = torch.empty_like(arrivals), torch.empty_like(arrivals, dtype=torch.int64)
-    for bits, clock in clocks.items():
-        rows = slice(None) if len(clocks) == 1 else free_bits == bits
-        u[rows], bound[rows] = clock.invert(arrivals[rows])
-    return u, bound

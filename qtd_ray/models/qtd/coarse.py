@@ -36,6 +36,7 @@ class Coarsening(nn.Module):
         super().__init__()
         self.fine = fine = Cube(layout)
         self.coarse = Cube(BitLayout(tuple(leading(field, bits) for field in layout.fields)))
+        self.most_patterns = 1 << max(each.width for each in self.coarse.stacks)
         shifts = [whole.width - cut.width for whole, cut in zip(layout.fields, self.coarse.layout.fields, strict=True)]
         coarse_of_fine = np.zeros(fine.cells, np.int64)
         for cells, coarse, shift in zip(fine.cell_spans, self.coarse.cell_spans, shifts, strict=True):
@@ -53,12 +54,21 @@ class Coarsening(nn.Module):
         """What ``fine`` says of the coarse cells. The weight of one is the mean weight of its cells under the prior."""
         log_weights = fine.log_weights
         if log_weights is not None:
-            mass = log_weights.new_zeros(self.coarse.cells, len(fine))
-            mass.index_add_(0, self.coarse_of_fine, log_weights.exp() * self.fine.prior)
-            log_weights = (mass / self.coarse.prior.clamp(min=1e-30)).log().clamp(min=NEVER)
+            # In float64 the sums are exact, so a GPU may add them in any order.
+            mass = log_weights.new_zeros(self.coarse.cells, len(fine), dtype=torch.float64)
+            mass.index_add_(0, self.coarse_of_fine, (log_weights.exp() * self.fine.prior).double())
+            log_weights = (mass.float() / self.coarse.prior.clamp(min=1e-30)).log().clamp(min=NEVER)
         free, known = fine.free[self.kept_bits], fine.known[self.kept_bits]
         return DeviceEvidence(self.cells(fine.cells), free, known, log_weights)
 
     def with_leading_bits(self, fine: DeviceEvidence, llr: Tensor) -> DeviceEvidence:
         """``fine``, and noisy leading bits with the log-likelihood ratios ``llr``."""
-        return fine.with_noisy_bits(torch.zeros_like(fine.known).index_copy_(0, self.kept_bits, llr))
+        return fine.with_noisy_bits(llr.new_zeros(len(fine.known), llr.shape[1]).index_copy_(0, self.kept_bits, llr))
+
+    def patterns(self, signs: Tensor) -> tuple[Tensor, Tensor]:
+        """(D′, P) every way to set a field's leading bits, and (F, B) which one each has in the (D′, B) ``signs``."""
+        cube = self.coarse
+        words = torch.arange(self.most_patterns, device=signs.device)
+        chosen = cube.place_of_bit.new_zeros(len(cube.cell_spans), signs.shape[1])
+        chosen.index_add_(0, cube.field_of_bit, (signs > 0) * (1 << cube.place_of_bit))
+        return (words >> cube.place_of_bit & 1) * 2.0 - 1, chosen.long()

@@ -12,6 +12,8 @@ per unit of u. The part c needs no network, and is simulated in closed form.
 import torch
 from torch import Tensor
 
+from qtd_ray.models.randomness import bernoulli_signs
+
 
 def u_of_t(t: Tensor) -> Tensor:
     """u = ln coth t."""
@@ -45,8 +47,7 @@ def score(wrong: Tensor, t: Tensor) -> Tensor:
 
 def flip(y: Tensor, probability: Tensor | float, generator: torch.Generator) -> Tensor:
     """Flip each of the (D, B) signs ``y`` independently."""
-    chance = torch.rand(y.shape, generator=generator, device=y.device)
-    return y * y.new_ones(()).copysign(chance - probability)
+    return y * bernoulli_signs(y.shape, probability, generator)
 
 
 def flip_one(y: Tensor, bit: Tensor) -> Tensor:
@@ -57,4 +58,4 @@ def flip_one(y: Tensor, bit: Tensor) -> Tensor:
 
 def uniform_bits(bits: int, rows: int, generator: torch.Generator) -> Tensor:
     """(D, B) signs of pure noise."""
-    return flip(torch.ones(bits, rows, device=generator.device), 0.5, generator)
+    return bernoulli_signs(torch.Size((bits, rows)), 0.5, generator)

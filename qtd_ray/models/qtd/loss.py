@@ -45,7 +45,7 @@ def score_entropy(wrong: Tensor, flipped: Tensor, u: Tensor) -> Tensor:
 def training_loss(
     denoiser: Denoiser, cells: Tensor, evidence: DeviceEvidence, stop: float, generator: torch.Generator
 ) -> Tensor:
-    """(B,) score entropy plus the cells' cross-entropy, at one level of u for each row of (F, B) ``cells``.
+    """(B,) score entropy plus the posterior's cross-entropy, at one level of u for each row of (F, B) ``cells``.
 
     The true posterior minimises both at every u, so the levels need no importance weights. They lie mostly below
     ``stop``, with a tail beyond it for the samplers that go on to clean bits.
@@ -54,7 +54,7 @@ def training_loss(
     x = denoiser.cube.signs(cells)
     y = noised(x, u, generator)
     posterior = denoiser(y, u, evidence)
-    return (score_entropy(posterior.wrong(y), (1 - x * y) / 2, u) * evidence.free).sum(0) + posterior.nats(cells).sum(0)
+    return (score_entropy(posterior.wrong(y), (1 - x * y) / 2, u) * evidence.free).sum(0) + posterior.nats(cells)
 
 
 def path_nats(

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -20,14 +21,18 @@ from torch.nn import functional as F
 
 from qtd_ray.bits import BitLayout, Evidence
 from qtd_ray.models.autoregressive.calibration import Tilt
+from qtd_ray.models.autoregressive.incremental import Reading
 from qtd_ray.models.autoregressive.model import Autoregressive, PreparedAutoregressive
 from qtd_ray.models.autoregressive.resampling import sample_given
 from qtd_ray.models.autoregressive.sampler import Conditionals
 from qtd_ray.models.base import Draw, Model, SampleConfig
 from qtd_ray.models.evidence import CONDITIONED_SHARE, DeviceEvidence, random_evidence
+from qtd_ray.models.graphs import replayed
 from qtd_ray.models.layers import compute_dtype
+from qtd_ray.models.qtd.bit_denoiser import BitDenoiserNetwork
+from qtd_ray.models.qtd.cell_denoiser import CellDenoiserNetwork
 from qtd_ray.models.qtd.coarse import Coarsening
-from qtd_ray.models.qtd.denoiser import Denoiser, DenoiserNetwork
+from qtd_ray.models.qtd.denoiser import Denoiser
 from qtd_ray.models.qtd.exact import Exact
 from qtd_ray.models.qtd.loss import LAST_U, noised, path_nats, training_loss
 from qtd_ray.models.qtd.sampler import Sampler
@@ -42,6 +47,9 @@ _BOUND_LEVELS = 4
 _ROWS_PER_CLOSED = 4
 """The closing step trains on one row in this many, or on more if rows are short: each field costs it a pass."""
 
+_ROWS_PER_PATTERN = 8
+"""With this many, it is quicker to read each pattern of a field's leading bits once than each row's."""
+
 _NARROW_FIELDS = 30
 """Beyond this many fields a row of `exact` costs far more than one of `fast`, so calibration draws fewer of them."""
 
@@ -52,12 +60,22 @@ class QTD(Model):
     closing_levels: Tensor
 
     def __init__(
-        self, layout: BitLayout, width: int, depth: int, coarse_bits: int, stop: float, choose_sampler: ChooseSampler
+        self,
+        layout: BitLayout,
+        width: int,
+        depth: int,
+        coarse_bits: int,
+        stop: float,
+        denoiser: str,
+        choose_sampler: ChooseSampler,
     ) -> None:
         super().__init__(layout)
         self.stop, self.choose_sampler = stop, choose_sampler
         self.coarsening = Coarsening(layout, coarse_bits)
-        self.denoiser = DenoiserNetwork(self.coarsening.coarse, width, depth)
+        cube = self.coarsening.coarse
+        self.denoiser = (
+            BitDenoiserNetwork(cube, width) if denoiser == "bits" else CellDenoiserNetwork(cube, width, depth)
+        )
         self.autoregressive = Autoregressive(self.coarsening.fine, width, depth)
         closing = self.autoregressive.row_bytes // (
             2 if len(layout.fields) < 2 * _ROWS_PER_CLOSED else _ROWS_PER_CLOSED
@@ -78,7 +96,8 @@ class QTD(Model):
         cells = cells[order].T.long().contiguous()
         closed = math.ceil(rows / min(_ROWS_PER_CLOSED, max(2, fields // 2))) if self.training else rows
         closing = self._closing_loss(prepared, cells[:, :closed], generator) * (rows / closed)
-        return (self._diffusion_loss(prepared, cells, generator) + F.pad(closing, (0, rows - closed)))[order.argsort()]
+        losses = self._diffusion_loss(prepared, cells, generator) + F.pad(closing, (0, rows - closed))
+        return torch.zeros_like(losses).index_copy(0, order, losses)
 
     def _diffusion_loss(self, prepared: PreparedQTD, cells: Tensor, generator: torch.Generator) -> Tensor:
         rows = cells.shape[1]
@@ -124,13 +143,13 @@ class QTD(Model):
 
         def start(context: DeviceEvidence) -> Conditionals:
             bits = sampler(prepared.denoiser, prepared.coarse_context(context), generator)
-            return prepared.closing.reading(self.coarsening.with_leading_bits(context, bits.llr))(len(context))
+            return prepared.reading(replace(context.context(self.coarsening.fine), noisy=bits.llr))(len(context))
 
         rows //= max(1, len(self.layout.fields) // _NARROW_FIELDS)
         self.closing_tilt.fit(self.autoregressive.pairwise, start, cells, rows, generator)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PreparedQTD:
     """QTD as plain matrices.
 
@@ -151,17 +170,27 @@ class PreparedQTD:
     def sample(self, evidence: Evidence, config: SampleConfig, generator: torch.Generator) -> Draw:
         if (sampler := self.choose_sampler(config, self.stop)) is None:
             return self.alone.sample(evidence, config, generator)
-        fine = DeviceEvidence.of(self.coarsening.fine, evidence)
-        coarse = self.coarsening.evidence(fine) if evidence.is_empty else self.coarse_evidence(fine)
+        cube, rows = self.coarsening.fine, len(evidence)
+        fine = DeviceEvidence.of(cube, evidence[:1] if evidence.is_shared else evidence)
+        coarse = (self.coarsening.evidence(fine) if evidence.is_empty else self.coarse_evidence(fine)).expanded(rows)
         bits = sampler(self.denoiser, coarse, generator)
         if evidence.is_empty:
-            told = untold = self.coarsening.with_leading_bits(fine, bits.llr)
+            told = untold = replace(fine, noisy=bits.llr)
         else:  # The model's own law has noisy bits of every field, given or not.
-            u, context = bits.llr.abs().amax(0), DeviceEvidence.of_context(self.coarsening.fine, fine.cells)
+            u = bits.llr.abs().amax(0)
             llr = torch.where(coarse.free > 0, bits.llr, u * noised(coarse.known.sign(), u, generator))
-            told, untold = (self.coarsening.with_leading_bits(each, llr) for each in (fine, context))
-        cells = sample_given(self.closing.reading, self.coarsening.fine, told, untold, len(fine), generator)
-        return Draw(cells.T, bits.calls, bits.truncated)
+            told, untold = replace(fine, noisy=llr), replace(fine.context(cube), noisy=llr)
+        return Draw(sample_given(self.reading, cube, told, untold, rows, generator).T, bits.calls, bits.truncated)
+
+    @replayed
+    def reading(self, evidence: DeviceEvidence) -> Reading:
+        """The closing step's reading of ``evidence`` and its noisy bits, which are all at one level."""
+        coarsening, llr = self.coarsening, cast(Tensor, evidence.noisy)
+        evidence, cases = replace(evidence, noisy=None), None
+        if len(evidence) == 1 and _ROWS_PER_PATTERN * coarsening.most_patterns <= llr.shape[1]:
+            signs, cases = coarsening.patterns(llr)
+            llr = signs * llr[0, 0].abs()
+        return self.closing.reading(coarsening.with_leading_bits(evidence, llr), cases)
 
     @torch.inference_mode()
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
@@ -179,7 +208,7 @@ class PreparedQTD:
         """The evidence for the denoiser. A given cell says more than its coarse cell: the embedding carries that."""
         with torch.no_grad():
             hidden = self.closing.encode(fine)[2]
-        return replace(self.coarsening.evidence(fine), embedding=self.read_evidence @ hidden)
+        return self.denoiser.absorb(replace(self.coarsening.evidence(fine), embedding=self.read_evidence @ hidden.T))
 
     def coarse_context(self, fine: DeviceEvidence) -> DeviceEvidence:
         """The same for evidence that is only the context, which may be none."""

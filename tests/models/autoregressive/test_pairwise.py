@@ -11,6 +11,7 @@ from qtd_ray.bits import FREE, BitLayout, Exclusion, Field
 from qtd_ray.models.autoregressive.clustering import Clustering
 from qtd_ray.models.autoregressive.exclusions import Exclusions
 from qtd_ray.models.autoregressive.pairwise import Pairwise
+from qtd_ray.models.autoregressive.pairwise_chain import PairwiseChain
 from qtd_ray.models.autoregressive.relevance import fit_pairwise
 from qtd_ray.models.cube import Cube
 
@@ -31,7 +32,7 @@ def fitted(cells, device, exclusions=(), subjects=None):
 
 def draw(model):
     free = torch.full((len(model.spans), DRAWN), FREE, device=model.bias.device)
-    return model.sample(free, torch.Generator(free.device).manual_seed(1)).T.cpu().numpy()
+    return PairwiseChain(model).sample(free, torch.Generator(free.device).manual_seed(1)).T.cpu().numpy()
 
 
 def log_probability(model, cells):

@@ -3,9 +3,9 @@ import torch
 from laws import LAWS
 
 from qtd_ray.models.evidence import DeviceEvidence
+from qtd_ray.models.qtd.cell_denoiser import CellPosterior
 from qtd_ray.models.qtd.hypercube import free_flip_probability, free_rate, t_of_u, u_of_t, wrong_probability
 from qtd_ray.models.qtd.loss import LAST_U, noised, path_nats, score_entropy
-from qtd_ray.models.qtd.posterior import Posterior
 
 
 def mean_bound(law, device="cpu", stop=LAST_U):
@@ -28,8 +28,8 @@ def test_with_the_exact_posterior_the_loss_is_the_entropy(name, stop, device):
 
 @pytest.mark.parametrize("factor", [0.7, 1.4])
 def test_a_wrong_rate_costs_more_than_the_entropy(factor, monkeypatch):
-    true_rate = Posterior.wrong
-    monkeypatch.setattr(Posterior, "wrong", lambda self, y: factor * true_rate(self, y))
+    true_rate = CellPosterior.wrong
+    monkeypatch.setattr(CellPosterior, "wrong", lambda self, y: factor * true_rate(self, y))
     assert mean_bound(LAWS["sparse"]) > LAWS["sparse"].entropy + 0.08
 
 

@@ -11,9 +11,9 @@ from qtd_ray.models.paper.stepping import Euler
 from qtd_ray.models.paper.uniformization import Paper
 from qtd_ray.models.qtd import exact, hypercube
 from qtd_ray.models.qtd.bridge import Bridge
+from qtd_ray.models.qtd.cell_denoiser import CellPosterior
 from qtd_ray.models.qtd.clock import Clock
 from qtd_ray.models.qtd.exact import Exact
-from qtd_ray.models.qtd.posterior import Posterior
 from qtd_ray.models.qtd.sampler import NoisyBits
 
 ROWS = 40_000
@@ -56,15 +56,15 @@ def test_a_run_cut_short_leaves_the_bits_with_the_law_of_that_level(name, stop, 
 
 @pytest.mark.parametrize("factor", [0.7, 1.4])
 def test_a_wrong_rate_is_caught_in_a_run_cut_short(factor, monkeypatch):
-    law, true_rate = LAWS["sparse"], Posterior.wrong
-    monkeypatch.setattr(Posterior, "wrong", lambda self, y: factor * true_rate(self, y))
+    law, true_rate = LAWS["sparse"], CellPosterior.wrong
+    monkeypatch.setattr(CellPosterior, "wrong", lambda self, y: factor * true_rate(self, y))
     assert noisy(law, 2.0).distance(bits_after(Exact(TOLERANCE, 2.0), law)) > TOLERANCE + noisy(law, 2.0).noise(ROWS)
 
 
 @pytest.mark.parametrize("factor", [0.7, 1.4])
 def test_a_wrong_informed_rate_is_caught(factor, monkeypatch):
-    law, true_rate = LAWS["sparse"], Posterior.wrong
-    monkeypatch.setattr(Posterior, "wrong", lambda self, y: factor * true_rate(self, y))
+    law, true_rate = LAWS["sparse"], CellPosterior.wrong
+    monkeypatch.setattr(CellPosterior, "wrong", lambda self, y: factor * true_rate(self, y))
     assert law.distance(law.sample(Exact(TOLERANCE), ROWS).cells) > TOLERANCE + law.noise(ROWS)
 
 
