@@ -15,7 +15,7 @@ from qtd_ray.models.base import SMALL_TABLE
 Codes = NDArray[np.uint8]
 """(rows, bytes) packed codes, each followed by a `SUBJECT_HASH` if the table has subjects."""
 
-FEWEST_ROWS = 20
+FEWEST_ROWS = 10
 _WINDOW_CELLS = 1 << 26
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 4096
 _HELD_OUT_SHARDS = 32
