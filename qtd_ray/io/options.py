@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -33,6 +34,9 @@ class ReadOptions:
         sheet: The name of the workbook's sheet to read, in place of the first.
         nulls: Texts that mean "no value" in every column, besides the empty cell.
         types: Types by column name, as Arrow types or as names that `arrow_type` knows.
+        last_year: The latest year that two digits can stand for: with 2068, 68 is 2068 and 69 is 1969.
+        drop: The columns to leave out.
+        keep: If there are any, the only columns to read. They stay in the table's order.
     """
 
     delimiter: str | None = None
@@ -43,6 +47,9 @@ class ReadOptions:
     sheet: str | None = None
     nulls: Sequence[str] = ()
     types: Mapping[str, str | pa.DataType] = field(default_factory=dict)
+    last_year: int | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r'[\x01-\x7f](?<!["\r\n])', self.delimiter):
@@ -61,6 +68,23 @@ class ReadOptions:
             raise ValueError(f"unknown encoding {self.encoding!r}: try utf-8, utf-16 or cp1252") from None
         for name in self.types.values():
             arrow_type(name)
+        if self.last_year is not None and self.last_year not in range(1000, 10_000):
+            raise ValueError(f"last_year must be a year of four digits, not {self.last_year!r}")
+        for setting, names in ("drop", self.drop), ("keep", self.keep):
+            object.__setattr__(self, setting, tuple(map(str, [names] if isinstance(names, str | int) else names)))
+
+    def selects(self, name: str) -> bool:
+        """Whether a column is to be read."""
+        return name not in self.drop and (not self.keep or name in self.keep)
+
+    def check_selection(self, names: Collection[str]) -> None:
+        """Given all of a table's columns, refuse a misspelt `drop` or `keep`, and one that leaves nothing."""
+        for verb, chosen in ("drop", self.drop), ("keep", self.keep):
+            for name in (each for each in chosen if each not in names):
+                nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
+                raise ValueError(f"cannot {verb} {name!r}: there is no such column; the nearest is {nearest!r}")
+        if not any(map(self.selects, names)):
+            raise ValueError("every column is left out: drop fewer, or keep more")
 
 
 def arrow_type(name: str | pa.DataType) -> pa.DataType:
