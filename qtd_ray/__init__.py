@@ -6,6 +6,7 @@ Importing this package loads nothing heavy: each function imports what it needs 
 from __future__ import annotations
 
 import importlib
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -69,7 +70,10 @@ def fit(
     seed: int | None = None,
     time_budget: float | None = None,
     max_steps: int | None = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
+    min_count: int = 5,
     subject: str | bool = True,
     rules: Sequence[str] = (),
     discover: bool = True,
@@ -86,25 +90,30 @@ def fit(
         seed: Without a time budget, the same seed gives the same model on the same hardware.
         time_budget: Seconds to train for at most. By default training stops by itself.
         max_steps: Steps to train for at most.
+        drop: Columns to leave out. They are neither typed nor learnt.
+        keep: If there are any, the only columns to learn.
         columns: The kind of each column that should not be guessed, such as ``{"zip": "category"}``.
+        min_count: What fewer rows, or subjects, than this have is withheld from the model.
         subject: The column that says whose a row is. By default it is looked for; with False, rows are counted.
         rules: What must hold in every row, such as ``"start <= end"``.
         discover: Whether to look for other rules that the table obeys. ``model.codec.describe_rules()`` lists them.
         ignore: The rules not to adopt if they are found, as that lists them; or columns to find none about.
         method: "qtd", or "gaussian" for the continuous baseline.
-        read: How to read a text file, where it is ambiguous.
+        read: How to read the table's text, where it is ambiguous.
         device: "cpu" or "cuda". By default a GPU if there is one.
-        on_progress: Called every few seconds while training.
+        on_progress: Called every few seconds while training. Without it, a notebook shows a progress bar.
     """
     from qtd_ray.codec.config import CodecConfig
+    from qtd_ray.io import ReadOptions
     from qtd_ray.models.config import ModelConfig
     from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.training import TrainConfig
 
+    read, chosen = read or ReadOptions(), ReadOptions(drop=drop, keep=keep)
     return Synthesizer.fit(
         data,
-        read=read,
-        codec=CodecConfig(columns=columns or {}, rules=rules, discover=discover, ignore=ignore, subject=subject),
+        read=replace(read, drop=(*read.drop, *chosen.drop), keep=(*read.keep, *chosen.keep)),
+        codec=CodecConfig(columns or {}, rules, min_count, discover=discover, ignore=ignore, subject=subject),
         model=ModelConfig(method),
         training=TrainConfig(seed, time_budget, max_steps),
         device=device,

@@ -138,7 +138,8 @@ class ImputeRequest(_TableRequest):
         known = tuple(name for name in table.column_names if learnt.get_field_index(name) >= 0)
         if not known:
             raise ValueError(f"the table has none of the model's columns, such as {learnt.names[0]!r}")
-        fill = tuple(known if columns is None else [columns] if isinstance(columns, str) else dict.fromkeys(columns))
+        named = known if columns is None else [columns] if isinstance(columns, str) else columns
+        fill = tuple(dict.fromkeys(map(str, named)))
         if not fill:
             raise ValueError("columns is empty; name some to fill, or leave it out to fill all")
         _check_count("draws", draws, 1)
@@ -280,6 +281,10 @@ def _stacked(table: pa.Table, draws: int) -> pa.Table:
 
 def _coalesce(name: str, column: pa.ChunkedArray, drawn: pa.ChunkedArray) -> pa.ChunkedArray:
     """``column`` with its nulls taken from ``drawn``, in its own type if that holds them."""
+    if pa.types.is_dictionary(drawn.type) and pa.types.is_dictionary(column.type):
+        # Only the values that fill a gap may join the column's own categories.
+        values = pc.if_else(column.is_null(), drawn.cast(drawn.type.value_type), None)
+        drawn = values.dictionary_encode().cast(drawn.type)
     for kind in column.type, drawn.type:
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             both = pa.chunked_array(column.cast(kind).chunks + drawn.cast(kind).chunks, kind)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,20 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from qtd_ray.codec.columns.base import ColumnDescription
 from qtd_ray.codec.config import CodecConfig
+from qtd_ray.codec.dictionaries import listed_like
+from qtd_ray.codec.display import Listing
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.engine import Engine
 from qtd_ray.formats import model as model_file
-from qtd_ray.io import ReadOptions, open_source, read_table, storage
+from qtd_ray.io import ReadOptions, Source, open_source, read_table, storage
+from qtd_ray.io.pandas_metadata import as_frame, described, dtype_of, with_notes
+from qtd_ray.io.pandas_types import is_spelled
+from qtd_ray.io.source import LOGGER
 from qtd_ray.models.base import SampleConfig
 from qtd_ray.models.config import ModelConfig, build
+from qtd_ray.notebook import notebook_progress
 from qtd_ray.requests import ImputeRequest, LikelihoodRequest, Request
 from qtd_ray.training import Corpus, Progress, TrainConfig, train
 
@@ -44,6 +51,16 @@ class Synthesizer(Engine):
     def __repr__(self) -> str:
         return f"Synthesizer({len(self.codec.schema)} columns, {self.codec.layout.bits} bits, {self.config})"
 
+    def _repr_html_(self) -> str:
+        size = f"{len(self.codec.schema):,} columns and {self.codec.layout.bits:,} bits per row"
+        rules = self.codec.describe_rules()
+        tables = self.describe()._repr_html_() + (rules._repr_html_() if rules else "")
+        return f"<p><b>Synthesizer</b> of {size}, learnt from {self.codec.rows:,} rows</p>{tables}"
+
+    def describe(self) -> Listing[ColumnDescription]:
+        """What the model made of each column: a list, which a notebook shows as a table."""
+        return self.codec.describe()
+
     @classmethod
     def fit(
         cls,
@@ -60,25 +77,26 @@ class Synthesizer(Engine):
         """Learn a table in this process. `qtd_ray.fit` is the short form.
 
         Args:
-            on_codec: Gets the codec before training starts. Without it, the notices go to the logger "qtd_ray".
+            on_codec: Gets the codec before training starts.
+            on_progress: Called every few seconds while training. Without it, a notebook shows a progress bar.
         """
         codec, config, training = codec or CodecConfig(), model or ModelConfig(), training or TrainConfig()
         device = choose_device(device)
         source = open_source(data, read or ReadOptions())
         table_codec = TableCodec.fit(source.schema, source, codec)
+        for notice in table_codec.notices:
+            LOGGER.warning(notice)
+        table_codec = _as_read(table_codec, source)
         if on_codec:
             on_codec(table_codec)
-        else:
-            for notice in *source.notices, *table_codec.notices:
-                logging.getLogger("qtd_ray").warning(notice)
         layout = table_codec.layout
         shards = [table_codec.pack(part) for part in source]
         corpus = Corpus(layout, shards, [len(shard) for shard in shards], bool(table_codec.subject))
         config = config.sized(layout, corpus.effective_rows, training.time_budget, device)
         network = build(layout, config, training.seed).to(device)
-        for progress in train(network, corpus, training):
-            if on_progress:
-                on_progress(progress)
+        with nullcontext(on_progress) if on_progress else notebook_progress() as show:
+            for progress in train(network, corpus, training):
+                show(progress)
         return cls(table_codec, network, config)
 
     @classmethod
@@ -122,11 +140,14 @@ class Synthesizer(Engine):
             first_row: How many rows were drawn before these, so that their keys go on from there.
             sampler: "exact" or "fast"; see `SampleConfig` for the others, and for ``steps`` and ``tolerance``.
         """
-        if given is not None and not isinstance(given, Mapping):
+        if isinstance(given, Mapping):
+            given = {str(name): condition for name, condition in given.items()}
+        elif given is not None:
             given = read_table(given, like=self.codec.schema)
         if rows is None:
             rows = len(given) if isinstance(given, pa.Table) else self.codec.rows
-        return self._whole(Request(rows, given, seed, SampleConfig(sampler, steps, tolerance), first_row))
+        request = Request(rows, given, seed, SampleConfig(sampler, steps, tolerance), first_row)
+        return as_frame(self._whole(request), self.codec.schema)
 
     def impute(
         self,
@@ -138,33 +159,52 @@ class Synthesizer(Engine):
         seed: int | None = None,
         sampler: str = "exact",
         steps: int | None = None,
+        read: ReadOptions | None = None,
     ) -> pa.Table:
         """Fill a table's empty cells with draws from their law given the rest of the row. All else is left as it is.
+
+        The result's `to_pandas` has the index of a pandas frame.
 
         Args:
             columns: Where to fill. By default, every column that the model knows.
             draws: If more than one, that many completed tables are stacked, and a column ``draw`` numbers them.
             best_of: If more than one, such as 25, each gap gets a best guess: the commonest category or the median
                 of that many draws. It is right more often than one draw, but has less spread than real values.
+            read: How to read the table's text, where it is ambiguous.
         """
-        config = SampleConfig(sampler, steps)
-        request = self.imputation(data, columns=columns, draws=draws, best_of=best_of, seed=seed, config=config)
-        return self._whole(request)
+        source, config = open_source(data, read, like=self.codec.schema), SampleConfig(sampler, steps)
+        request = self.imputation(source, columns=columns, draws=draws, best_of=best_of, seed=seed, config=config)
+        return as_frame(self._whole(request), source.schema, self.codec.schema, frame=data)
 
     def imputation(self, data: Any, **settings: Any) -> ImputeRequest:
         """The request that `impute` makes, for `stream` or `generate`. ``settings`` go to `ImputeRequest.of`."""
         return ImputeRequest.of(read_table(data, like=self.codec.schema), self.codec.schema, **settings)
 
-    def likelihood(self, data: Any, *, draws: int = 8, seed: int | None = None, first_row: int = 0) -> pa.Table:
+    def likelihood(
+        self, data: Any, *, draws: int = 8, seed: int | None = None, first_row: int = 0, read: ReadOptions | None = None
+    ) -> pa.Table:
         """For each row, ``nll_bound``: an upper bound on −ln q(row) in nats; and ``nll_error``: its standard error.
 
         Args:
             draws: Independent estimates to average. The error falls with the square root of their number.
             first_row: Where ``data`` stands in a larger table, as in a `Request`.
+            read: As in `impute`, which keeps a frame's index in the same way.
         """
-        table = read_table(data, like=self.codec.schema)
-        return self._whole(LikelihoodRequest(table, draws, seed, first_row=first_row))
+        table = read_table(data, read, like=self.codec.schema)
+        return as_frame(self._whole(LikelihoodRequest(table, draws, seed, first_row=first_row)), frame=data)
 
     def nll_bound(self, data: Any, *, draws: int = 8, seed: int | None = None) -> NDArray[np.float64]:
         """The first column of `likelihood`. The higher it is, the stranger the row."""
         return self.likelihood(data, draws=draws, seed=seed)["nll_bound"].to_numpy()
+
+
+def _as_read(codec: TableCodec, source: Source) -> TableCodec:
+    """The codec with the reader's notices, and with what gives a frame's labels, dtypes and categories back."""
+    fields = list(with_notes(codec.schema, source.schema))
+    if any(map(dtype_of, fields)):
+        rows = next(iter(source))
+        fields = [
+            listed_like(field, column, rows[field.name], is_spelled(dtype_of(field))) if dtype_of(field) else field
+            for field, column in zip(fields, codec.columns, strict=True)
+        ]
+    return replace(codec, schema=described(pa.schema(fields)), notices=(*source.column_notices, *codec.notices))

@@ -13,7 +13,7 @@ import typer
 
 import qtd_ray
 from qtd_ray.cli import cluster, inspection, local, serve
-from qtd_ray.cli.console import say
+from qtd_ray.cli.console import say, showing_notices
 from qtd_ray.cli.groups import with_flags
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
@@ -52,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         if argv[:1] in (["inspect"], ["sample"], ["impute"], ["likelihood"]):
             _start_quickly()
     try:
-        status = app(argv, prog_name="qtd-ray", standalone_mode=False)
+        with showing_notices():
+            status = app(argv, prog_name="qtd-ray", standalone_mode=False)
     except typer.TyperException as error:
         _fail(error.format_message(), error.exit_code)
     except (ValueError, OSError, FloatingPointError, MemoryError) as error:

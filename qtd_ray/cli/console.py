@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -32,6 +33,24 @@ def notices(lines: Iterable[str]) -> None:
     """Print what the reader or the codec decided on the user's behalf."""
     for line in lines:
         say(f"note: {line}")
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notices([record.getMessage()])
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Print what the library logs as notices."""
+    logger, handler = logging.getLogger("qtd_ray"), _NoticeHandler(logging.WARNING)
+    logger.addHandler(handler)
+    propagate, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagate
 
 
 class Bar:

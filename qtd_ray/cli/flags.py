@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from qtd_ray.cli.console import notices, progress
+from qtd_ray.cli.console import progress
 from qtd_ray.cli.groups import Flags
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ class ReadFlags(Flags):
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="What separates cells; 'tab' for a tab.")] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="Whether the day or the month is first.")] = None
-    last_year: Annotated[
-        int | None, Option(metavar="YEAR", help="The latest year that two digits can stand for.")
-    ] = None
+    last_year: Annotated[int | None, Option(metavar="YEAR", help="The latest year that two digits can stand for.")] = (
+        None
+    )
     encoding: Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")] = None
     header_row: Annotated[int | None, Option(metavar="N", help="The row of column names, from 1; 0 if none.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first.")] = None
@@ -65,13 +65,11 @@ class ReadFlags(Flags):
         return self._build(ReadOptions, types=_pairs(self.types, "--type zip=text"), delimiter=delimiter)
 
     def open(self, data: str, like: pa.Schema | None = None, guess: bool = True) -> Source:
-        """Open a table, and print what the reader has to say about it."""
+        """Open a table, showing progress."""
         from qtd_ray.io import open_source
 
         with progress("Reading") as bar:
-            source = open_source(data, self.build(), like=like, guess=guess, on_rows=bar.advance)
-        notices(source.notices)
-        return source
+            return open_source(data, self.build(), like=like, guess=guess, on_rows=bar.advance)
 
 
 @dataclass(frozen=True, kw_only=True)

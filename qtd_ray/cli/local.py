@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import qtd_ray
-from qtd_ray.cli.console import notices, progress, say, training_progress
+from qtd_ray.cli.console import progress, say, training_progress
 from qtd_ray.cli.flags import (
     BestOf,
     CodecFlags,
@@ -49,9 +49,7 @@ def fit(
     configs: dict[str, Any] = {"codec": codec.build(), "model": model.build(), "training": training.build()}
     source = read.open(data)
     with training_progress() as on_progress:
-        fitted = qtd_ray.Synthesizer.fit(
-            source, **configs, device=device, on_codec=lambda codec: notices(codec.notices), on_progress=on_progress
-        )
+        fitted = qtd_ray.Synthesizer.fit(source, **configs, device=device, on_progress=on_progress)
     fitted.save(out)
     say(f"Learnt {fitted.codec.rows:,} rows of {len(fitted.codec.schema):,} columns; wrote the model to {out}")
 

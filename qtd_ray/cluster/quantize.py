@@ -53,7 +53,7 @@ def quantize(
         raise FileExistsError(f"{folder.location} already holds shards: pass --overwrite to replace them")
     passes = _Passes(_open(data, read, watcher))
     table_codec = TableCodec.from_passes(partial(_statistics, passes, watcher), codec or CodecConfig())
-    for notice in (*passes.source.notices, *table_codec.notices):
+    for notice in table_codec.notices:
         watcher.notice(notice)
 
     folder.start({})
@@ -90,7 +90,7 @@ def _open(data: Any, read: ReadOptions | None, watcher: Watcher) -> Source:
         advance(rows := rows + more, "")
 
     with watcher.stage("Reading") as advance:
-        return open_source(data, read, on_rows=count)
+        return open_source(data, read, on_rows=count, on_notice=watcher.notice)
 
 
 def _statistics(passes: _Passes, watcher: Watcher, config: CodecConfig) -> TableStats:

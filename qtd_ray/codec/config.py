@@ -46,7 +46,7 @@ class CodecConfig:
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
             raise ValueError(f"columns must give each name its kind, like {{'zip': 'category'}}, not {self.columns!r}")
-        object.__setattr__(self, "columns", dict(self.columns))
+        object.__setattr__(self, "columns", {str(name): kind for name, kind in self.columns.items()})
         for name, texts in ("rules", self.rules), ("ignore", self.ignore):
             object.__setattr__(self, name, (texts,) if isinstance(texts, str) else tuple(texts))
             if not all(isinstance(each, str) for each in getattr(self, name)):

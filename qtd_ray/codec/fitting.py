@@ -25,7 +25,8 @@ _MOST_NAMED = 6
 def fit_table(table: TableSummary, config: CodecConfig) -> tuple[tuple[Column, ...], tuple[Rule, ...], tuple[str, ...]]:
     """The columns in the order of the schema, the rules in the order in which they apply, and the notices."""
     settings = _settings(table, config)
-    specs = {spec: table.rules[spec] for spec in sorted(rule_specs(config), key=lambda spec: not spec.names)}
+    declared_first = sorted(rule_specs(config, table.columns), key=lambda spec: not spec.names)
+    specs = {spec: table.rules[spec] for spec in declared_first}
     context = FitContext(table.columns, settings, table.sample, config.ignore)
     fitted = {each.name: each for spec, measured in specs.items() for each in spec.fit_columns(measured, context)}
     context.columns = {name: fitted.get(name) or fit_column(each, settings) for name, each in table.columns.items()}
@@ -50,7 +51,7 @@ def find_subject(table: TableSummary, config: CodecConfig) -> str | None:
 def _may_be_key(name: str, table: TableSummary, config: CodecConfig) -> bool:
     """Whether the declared rules allow it. One such as ``seen(...)`` declares its columns to be of another kind."""
     try:
-        for spec in rule_specs(config):
+        for spec in rule_specs(config, table.columns):
             spec.check(table.schema, {name: Key})
     except ValueError:
         return False

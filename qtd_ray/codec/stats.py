@@ -117,7 +117,10 @@ class TableStats:
         Raises:
             ValueError: The table has a column that cannot be encoded, or lacks one that ``config`` names.
         """
-        schema, specs = pa.schema([each.remove_metadata() for each in table.schema]), rule_specs(config)
+        schema, specs = (
+            pa.schema([each.remove_metadata() for each in table.schema]),
+            rule_specs(config, table.column_names),
+        )
         _check_columns(schema, config)
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
@@ -201,6 +204,6 @@ def _check_ignored(schema: pa.Schema, config: CodecConfig) -> None:
             hint = suggestion(text, schema.names)
             raise ValueError(f"cannot ignore {text!r}, which is neither a rule nor a column; {hint}") from None
         try:
-            _check_rules(schema, rule_specs(declared), declared)
+            _check_rules(schema, rule_specs(declared, schema.names), declared)
         except ValueError as error:
             raise ValueError(f"cannot ignore {text!r}: {error}") from None

@@ -17,6 +17,8 @@ from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnDescription
 from qtd_ray.codec.conditions import Conditions, ConditionsBuilder
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.decoding import RowDecoder
+from qtd_ray.codec.dictionaries import as_field
+from qtd_ray.codec.display import COLUMN_HEADINGS, RULE_HEADINGS, Listing, column_row, rule_row
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.fields import FieldMap
 from qtd_ray.codec.fitting import find_subject, fit_table
@@ -219,7 +221,7 @@ class TableCodec:
             first_row: Where these rows stand in a larger job, so that keys differ from those of its other parts.
         """
         drawn = self.decoder.decode(cells, rng, conditions or Conditions(Evidence.none(self.layout, 0)), first_row)
-        typed = [each.cast(drawn[each.name], dtype) for each, dtype in zip(self.columns, self._types, strict=True)]
+        typed = [as_field(drawn[each.name], field, each, rng) for each, field in self._typed]
         return pa.Table.from_arrays(typed, schema=self.schema)
 
     @cached_property
@@ -228,17 +230,25 @@ class TableCodec:
         return RowDecoder(self._fields)
 
     @cached_property
-    def _types(self) -> list[pa.DataType]:
-        return self.schema.types
+    def _typed(self) -> list[tuple[Column, pa.Field]]:
+        return list(zip(self.columns, self.schema, strict=True))
 
-    def describe(self) -> list[ColumnDescription]:
+    @cached_property
+    def derived(self) -> set[str]:
+        """The columns that follow from others. Those that a rule only draws together do not."""
+        return {name for rule in self.rules if set(rule.replaced) < set(rule.names) for name in rule.replaced}
+
+    def describe(self) -> Listing[ColumnDescription]:
         """Each column. The bits of a rule count towards one of its columns, so that all add up."""
         bits = self._fields.bits_by_column()
-        return [each.describe(dtype, bits[each.name]) for each, dtype in zip(self.columns, self._types, strict=True)]
+        columns = [each.describe(field.type, bits[each.name]) for each, field in self._typed]
+        roles = {**dict.fromkeys(self.derived, "derived"), self.subject: "subject"}
+        return Listing.of(columns, COLUMN_HEADINGS, (column_row(each, roles.get(each.name)) for each in columns))
 
-    def describe_rules(self) -> list[RuleDescription]:
+    def describe_rules(self) -> Listing[RuleDescription]:
         """Each rule, declared or found."""
-        return [each for rule in self.rules for each in rule.describe()]
+        rules = [each for rule in self.rules for each in rule.describe()]
+        return Listing.of(rules, RULE_HEADINGS, map(rule_row, rules))
 
     def kept(self) -> dict[str, Any]:
         """What a model with this codec holds of the real table besides its weights, as plain data."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import csv
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,16 +17,20 @@ from pyarrow.fs import LocalFileSystem
 
 from qtd_ray.io.binary import ArrowReader, NpyReader, ParquetReader
 from qtd_ray.io.delimited import DelimitedReader
-from qtd_ray.io.frames import MemoryReader, to_arrow
+from qtd_ray.io.frames import read_frame
 from qtd_ray.io.jsonl import JsonLinesReader
 from qtd_ray.io.listing import format_of, list_files, partition_of
 from qtd_ray.io.options import ReadOptions
+from qtd_ray.io.pandas_metadata import with_notes
 from qtd_ray.io.parsing import Parser, encoded
 from qtd_ray.io.permissions import PRIVATE, PUBLIC, Permissions
 from qtd_ray.io.reader import FileReader, Reader
 from qtd_ray.io.schema import SchemaInference
 from qtd_ray.io.storage import Location
 from qtd_ray.io.workbook import WorkbookReader
+
+LOGGER = logging.getLogger("qtd_ray")
+"""Takes every notice, as a warning."""
 
 CACHE_BYTES = 128 << 20
 """Text that takes less than this is kept from schema inference, and so is read only once."""
@@ -55,11 +60,13 @@ class Source:
         schema: The columns, in the order of the first file.
         fragments: All of the table, in the order of its rows.
         notices: What the reader decided that the user should know.
+        column_notices: Those about the columns' types. They name no file and no rare value, so a model keeps them.
     """
 
     schema: pa.Schema
     fragments: list[Fragment]
     notices: tuple[str, ...]
+    column_notices: tuple[str, ...]
     _readers: list[Reader] = field(repr=False)
     _parsers: dict[str, Parser] = field(repr=False)
     _options: ReadOptions = field(repr=False)
@@ -102,6 +109,7 @@ def open_source(
     like: pa.Schema | None = None,
     guess: bool = True,
     on_rows: Callable[[int], object] | None = None,
+    on_notice: Callable[[str], object] = LOGGER.warning,
 ) -> Source:
     """Infer a table's schema. Files of text are read through, so that every row has a say in its column's type.
 
@@ -109,13 +117,38 @@ def open_source(
         data: A file, folder, glob or URI; an Arrow table, a pandas or Polars frame, an array; or a `Source`.
         options: What is not to be guessed.
         like: Columns of text that this schema names are read as its types, so that `00123` matches a model's text.
-        guess: If False, other columns of text stay text, spelled as they are.
+        guess: If False, other columns of text stay text, spelled as they are. In memory, ``like`` implies that.
         on_rows: Called with the number of rows of each batch that is read.
+        on_notice: Called with each of the `Source.notices`.
     """
     if isinstance(data, Source):
         return data
     options = options or ReadOptions()
-    readers, inference = _readers(data, options), SchemaInference(options, like, guess)
+    if isinstance(data, str | os.PathLike):
+        source = _scanned(_readers(data, options), options, like, guess, on_rows)
+    else:
+        source = _in_memory(data, options, like, guess)
+    for notice in source.notices:
+        on_notice(notice)
+    return source
+
+
+def _in_memory(data: Any, options: ReadOptions, like: pa.Schema | None, guess: bool) -> Source:
+    reader = read_frame(data, options, like, guess)
+    types = {name: kind for name, kind in options.types.items() if options.selects(name)}
+    source = _scanned([reader], ReadOptions(types=types), like, guess, None)
+    notices = (*reader.notices, *source.column_notices)
+    return replace(source, schema=with_notes(source.schema, reader.schema()), notices=notices, column_notices=notices)
+
+
+def _scanned(
+    readers: list[Reader],
+    options: ReadOptions,
+    like: pa.Schema | None,
+    guess: bool,
+    on_rows: Callable[[int], object] | None,
+) -> Source:
+    inference = SchemaInference(options, like, guess)
     fragments, size = [], 0
     cache: dict[Fragment, list[pa.Table]] = {}
     for index, reader in enumerate(readers):
@@ -129,7 +162,7 @@ def open_source(
             fragments += [Fragment(index, *bounds) for bounds in reader.ranges()]
     schema, parsers, notices = inference.result()
     file_notices = [f"{reader.label}: {notice}" for reader in readers for notice in reader.notices]
-    return Source(schema, fragments, (*file_notices[:5], *notices), readers, parsers, options, cache)
+    return Source(schema, fragments, (*file_notices[:5], *notices), tuple(notices), readers, parsers, options, cache)
 
 
 def read_table(data: Any, options: ReadOptions | None = None, *, like: pa.Schema | None = None) -> pa.Table:
@@ -158,7 +191,7 @@ def parse_table(
             (reader,) = _readers(path, options := options or ReadOptions())
             with _errors_labelled(reader.label, options):
                 on_names([column.name for column in reader.schema() or ()])
-        return read_table(path, options, like=like)
+        return read_table(open_source(path, options, like=like, on_notice=LOGGER.debug))
 
 
 def permissions_of(data: Source | Location | None) -> Permissions:
@@ -168,15 +201,13 @@ def permissions_of(data: Source | Location | None) -> Permissions:
     """
     if data is None:
         return PUBLIC
-    readers = data._readers if isinstance(data, Source) else _readers(data, ReadOptions())
+    readers = _readers(data, ReadOptions()) if isinstance(data, str | os.PathLike) else getattr(data, "_readers", ())
     files = [Path(r.path) for r in readers if isinstance(r, FileReader) and isinstance(r.filesystem, LocalFileSystem)]
     return Permissions.for_copy_of(files) if files else PRIVATE
 
 
-def _readers(data: Any, options: ReadOptions) -> list[Reader]:
-    """A reader for each file, or for the table in memory. Names such as `.txt` are taken for delimited text."""
-    if not isinstance(data, str | os.PathLike):
-        return [MemoryReader(to_arrow(data))]
+def _readers(data: Location, options: ReadOptions) -> list[Reader]:
+    """A reader for each file. Names such as `.txt` are taken for delimited text."""
     filesystem, root, files = list_files(data)
     readers: list[Reader] = []
     for path, size in ((file.path, file.size) for file in files):

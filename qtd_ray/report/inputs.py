@@ -77,7 +77,7 @@ class Inputs:
         sources = {"real": open_source(real, options)}
         schema = sources["real"].schema
         _require(schema, [] if target is None else [target], "real")
-        sources["synthetic"] = open_source(synthetic, like=schema)
+        sources["synthetic"] = open_source(synthetic, ReadOptions(keep=schema.names), like=schema)
         if holdout is not None:
             sources["holdout"] = open_source(holdout, options, like=schema)
         samples, rows = {}, {"holdout": 0}

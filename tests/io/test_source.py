@@ -140,10 +140,8 @@ def test_frames_and_other_tables_in_memory():
     for data in frame.set_axis([5, 3]), frame.set_index("n"), polars, polars.lazy(), pa.table(polars), columns, rows:
         assert read_table(data).to_pydict() == columns
     assert read_table(pd.DataFrame(np.eye(2))).column_names == ["0", "1"]
-    with pytest.raises(ValueError, match="duplicate column name"):
-        read_table(frame.set_axis(["a", "a"], axis=1))
-    with pytest.raises(ValueError, match=r"one type.*mixed"):
-        read_table(pd.DataFrame({"mixed": [1, "a"]}))
+    assert read_table(frame.set_axis(["a", "a"], axis=1)).column_names == ["a", "a_2"]
+    assert read_table(pd.DataFrame({"mixed": [1, "a"]})).to_pydict() == {"mixed": ["1", "a"]}
 
 
 @pytest.mark.parametrize("extension", ["parquet", "arrow", "xlsx", "npy", "csv.gz", "jsonl"])

@@ -19,7 +19,7 @@ from qtd_ray.cluster.train.worker import ReportRows
 from qtd_ray.cluster.watch import UNWATCHED, Watcher
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.formats.shards import Shards
-from qtd_ray.io import ReadOptions, storage
+from qtd_ray.io import ReadOptions, open_source, storage
 from qtd_ray.models.config import ModelConfig
 from qtd_ray.report import compare
 from qtd_ray.report.inputs import FEWEST_ROWS
@@ -161,7 +161,8 @@ def _publish(out: str, samples: ReportRows, run: Run, register: Registration | N
     with TemporaryDirectory() as folder, watcher.stage("Reporting"):
         holdout = samples.held_out if len(samples.held_out) >= FEWEST_ROWS else None
         try:
-            report = compare(samples.trained_on, samples.synthetic, holdout=holdout, codec=samples.kinds)
+            real = open_source(samples.trained_on, guess=False)
+            report = compare(real, samples.synthetic, holdout=holdout, codec=samples.kinds)
         except ValueError as error:
             watcher.notice(f"there is no report: {error}")
             return Trained(out, None, None, run.finish(out, None, register))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qtd_ray.codec.rules.base import Rule, RuleSpec
+from qtd_ray.codec.rules.bounds import without_bounds
 from qtd_ray.codec.rules.cells.base import CellRule
 from qtd_ray.codec.rules.combination import Combination
 from qtd_ray.codec.rules.formulas.rule import Formulas
@@ -32,10 +33,10 @@ def parse_rule(text: str) -> tuple[type[Rule], Sequence[Any]]:
     return kind, clauses
 
 
-def rule_specs(config: CodecConfig) -> list[RuleSpec]:
-    """All that ``config`` asks to be fitted or searched for."""
+def rule_specs(config: CodecConfig, columns: Collection[str] = ()) -> list[RuleSpec]:
+    """All that ``config`` asks to be fitted or searched for, in a table that has these ``columns``."""
     clauses: dict[type[Rule], list[Any]] = {kind: [] for kind in RULES}
-    for kind, found in map(parse_rule, config.rules):
+    for kind, found in (parse_rule(each) for text in config.rules for each in without_bounds(text, columns)):
         clauses[kind] += found
     return [spec for kind in RULES for spec in kind.specs(clauses[kind], config)]
 

@@ -29,6 +29,9 @@ class Clause:
     exceptions: float = 0.0
 
     def __str__(self) -> str:
+        last = self.alternatives[-1]
+        if last.is_bound and self.predicates == (Predicate(last.name, "not in", (None,)), last):
+            return str(last)
         return f"if {' and '.join(map(str, self.conditions))} then {' or '.join(map(str, self.alternatives))}"
 
     @classmethod

@@ -65,13 +65,18 @@ class Predicate:
         """Whether it only asks if there is a value."""
         return self.values == (None,)
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether it compares the column with a constant."""
+        return bool(_COMPARISON.fullmatch(self.sign))
+
     def check(self, column: Column) -> None:
         """Raise ValueError unless the column's cells can tell where it holds, once they are cut at its `edges`."""
         if self.is_about_null:
             return
         if not isinstance(column, Category) and axis_of(column) is None:
             raise ValueError(f"of the {column.kind} column {self.name!r}, a rule can only ask whether it is null")
-        if _COMPARISON.fullmatch(self.sign):
+        if self.is_bound:
             if not arrays.is_ordered(column.type):
                 raise ValueError(f"column {self.name!r} holds {column.type}, which has no order; use = or in (...)")
             if arrays.is_datetime(column.type) and ":" in str(self.values[0]):
@@ -83,7 +88,7 @@ class Predicate:
         """Where the cells of a number or a timestamp must start for it to hold in whole cells."""
         if self.is_about_null or axis_of(column) is None:
             return np.zeros(0, np.int64)
-        if _COMPARISON.fullmatch(self.sign):
+        if self.is_bound:
             return self._threshold(column)
         numbers = arrays.to_numbers(self._options(column))
         return np.r_[numbers, just_above(numbers)]
@@ -93,7 +98,7 @@ class Predicate:
         holds, axis = np.zeros(column.fields[0].size, bool), axis_of(column)
         if not self.is_about_null:
             values = arrays.from_numbers(axis.lows, axis.type) if axis else cast(Category, column).categories
-            if _COMPARISON.fullmatch(self.sign):
+            if self.is_bound:
                 holds[: len(values)] = (arrays.to_numbers(values) >= self._threshold(column)) == (">" in self.sign)
             else:
                 holds[: len(values)] = arrays.index_in(values, self._options(column)) >= 0

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class ImplicationSpec(CellRuleSpec):
     """All the declared clauses."""
 
-    noun = "an if-then rule"
+    noun = "a bound or an if-then rule"
 
     clauses: tuple[Clause, ...]
 
