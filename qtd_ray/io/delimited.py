@@ -34,6 +34,8 @@ class DelimitedReader(CellReader):
     _escape: str | None
     _padded: bool
     """Whether spaces start a cell and hide its quote from Arrow, as in `1, "a, b"`."""
+    _quotes_text: bool
+    """Whether the file is written as R does it. Then a bare NA is a missing value in any column."""
     _offset: int
     """Where the rows below the header start, in bytes of UTF-8."""
     _multiline = False
@@ -44,11 +46,14 @@ class DelimitedReader(CellReader):
         lines[0] = lines[0].removeprefix("\ufeff")
         declared = self.options.delimiter or "".join(re.findall(r"^sep=(.)\s*$", lines[0]))
         default = "\t" if format_of(self.path)[0] == "tsv" else ","
+        of_r = _delimiter_of_r(lines, default)
+        declared, self._quotes_text = declared or of_r, bool(of_r)
         self.delimiter = declared or _sniff(lines, default)
         # In standard CSV, neither `\"a` nor `, "a` occurs: a quote inside a cell is doubled, or else ends it.
         mark = re.escape(self.delimiter).encode()
         self._escape = "\\" if re.search(rb'\\"[^"\s%s]' % mark, head) else None
-        self._padded = self.delimiter == " " or bool(re.search(rb'%s +"[^"\r\n%s]' % (mark, mark), head))
+        padded = self.delimiter == " " or re.search(rb'%s +"[^"\r\n%s]' % (mark, mark), head)
+        self._padded = bool(padded) and not of_r
         # Arrow cannot split the rows of a title, which have other lengths, nor tell where a row ends.
         top = csv.reader(lines, skipinitialspace=True, **self._dialect)
         rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
@@ -85,7 +90,8 @@ class DelimitedReader(CellReader):
         with self._stream(max(start, self._offset), stop) as stream:
             parts = self._unpadded(stream) if self._padded else [stream]
             for table in gathered(batch for part in parts for batch in self._parse(part)):
-                columns = [encoded(column) for column in table.columns]
+                # A row of nothing but NA is a record, and must not look blank.
+                columns = [encoded(each.fill_null("") if self._quotes_text else each) for each in table.columns]
                 for column in columns if stop is None else ():
                     self._note_line_breaks(column.dictionary)
                 yield pa.table(columns, names=table.column_names)
@@ -121,7 +127,10 @@ class DelimitedReader(CellReader):
                     invalid_row_handler=on_ragged,
                 ),
                 pa.csv.ConvertOptions(
-                    column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+                    column_types=types,
+                    null_values=["", "NA"] if self._quotes_text else [""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
                 ),
             )
         except pa.ArrowInvalid as error:
@@ -143,6 +152,16 @@ class DelimitedReader(CellReader):
         if not self._multiline and (found := pc.match_substring(cells, "\n")).true_count:
             self._multiline, start = True, cells.filter(found)[0].as_py()[:40]
             self.notices.append(f"the cell that starts {start!r} spans lines: if it should not, look for a stray quote")
+
+
+def _delimiter_of_r(lines: list[str], default: str) -> str:
+    """The delimiter if the lines are as R writes them, with all names and all text in quotes and no cell empty."""
+    quoted = r'"(?:[^"\\]++|""|\\.)*+(?:"|\Z)'  # The last line may end inside a cell.
+    if not (names := re.fullmatch(rf"{quoted}(?:([ ,;\t]){quoted})*\s*", lines[0])):
+        return ""
+    mark = names[1] or default
+    cell = rf'(?:{quoted}|NaN|NA|TRUE|FALSE|Inf|[-\d][^"\r\n{mark}]*+)'
+    return mark if re.fullmatch(rf"(?:{cell}(?:{mark}(?![\r\n])|[\r\n]+|\Z))*+", "".join(lines)) else ""
 
 
 def _sample(lines: list[str]) -> tuple[list[str], dict[str, int]]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
-from qtd_ray.io import dates
+from qtd_ray.io import clocks, dates
 from qtd_ray.io.options import ReadOptions
 from qtd_ray.io.parsing import Parser
 from qtd_ray.io.profile import BOOLEANS, NUMBERS, ColumnProfile
 
 _MARKS = {".": {"point", "grouped by commas"}, ",": {"comma", "grouped by points"}}
 _ORDERS = {"dmy": {"dmy"}, "mdy": {"mdy"}}
+_CODE_NAME = r"(?i)version|release|code|icd|section"
 
 
 class TypeInference:
@@ -44,14 +47,16 @@ class TypeInference:
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
             return Parser(kind, decimal=self._decimal(profile))
         if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
-            return Parser(kind, date_order=self._date_order(profile))
+            return Parser(kind, date_order=self._date_order(profile), last_year=self._last_year(profile))
         return Parser(kind)
 
     def _type(self, profile: ColumnProfile) -> pa.DataType:
         forms = profile.forms
         if forms and forms <= dates.FORMS.keys():
             kind = self._temporal_type(profile)
-        elif profile.quoted or not forms:
+        elif forms and forms <= clocks.FORMS.keys():
+            kind = self._clock_type(profile)
+        elif (profile.quoted and not any(profile.units)) or not forms:
             if "point" in forms and forms <= NUMBERS:
                 self._note(profile, "numbers in quotes are read as text; --type NAME=float reads the numbers")
             return pa.string()
@@ -61,18 +66,25 @@ class TypeInference:
             kind = pa.bool_()
             if forms != {"true or false"}:
                 self._note(profile, "read as booleans, and written as true and false; --type NAME=text keeps the words")
-        elif forms == {"time"}:
-            kind = pa.time32("s")
         elif forms == {"vector"}:
             kind = pa.list_(pa.float64(), min(profile.lengths) if len(profile.lengths) == 1 else -1)
         else:
             self._check_text(profile)
             return pa.string()
-        if "missing" in profile.counts:
+        if "missing" in profile.counts and kind != pa.string():
             self._note(profile, f"{profile.examples['missing'][0]!r} is read as a missing value")
         return kind
 
     def _numeric_type(self, profile: ColumnProfile) -> pa.DataType:
+        if len(profile.units - {""}) > 1:
+            self._note(profile, "amounts in several units are read as text; --type NAME=float reads the numbers")
+            return pa.string()
+        if profile.units:
+            self._note(
+                profile, "amounts like $5, 5% or (5) are read as 5, 5 and -5; --type NAME=text keeps them as text"
+            )
+        elif self._holds_codes(profile):
+            return pa.string()
         whole = {"integer", "long", "grouped by commas", "grouped by points", "grouped by gaps"}
         if self._decimal(profile) == ".":
             whole.add("comma or thousands")
@@ -89,7 +101,31 @@ class TypeInference:
             return pa.int64()
         return pa.uint64() if low >= 0 and high < 2**64 else pa.decimal128(38, 0)
 
+    def _holds_codes(self, profile: ColumnProfile) -> bool:
+        """Whether 3.1 and 3.10 differ. No program writes one quantity both ways, but people do."""
+        ones = {ending[-2:] for ending in profile.endings if re.fullmatch(r".?\.[1-9]", ending)}
+        tens = {ending[:2] for ending in profile.endings if re.fullmatch(r"\.[1-9]0", ending)}
+        if not (ones and tens and profile.forms <= {"point", "integer"}):
+            return False
+        # What follows a version's point counts up from 0. A quantity's digits spread from .00 to .99.
+        counted = all(re.fullmatch(r"\d\.\d|\.[1-4]\d", ending) for ending in profile.endings)
+        if codes := counted or bool(re.search(_CODE_NAME, profile.name)):
+            self._note(profile, "read as text, since 3.1 and 3.10 seem to differ; --type NAME=float reads the numbers")
+        elif ones & tens:
+            self._note(profile, "numbers like 3.1 and 3.10 are read as one; --type NAME=text keeps them apart")
+        return codes
+
+    def _clock_type(self, profile: ColumnProfile) -> pa.DataType:
+        unit = clocks.UNITS[profile.digits // 3]
+        if profile.forms == {"time"}:
+            return _time_type(unit)
+        if profile.forms != {"duration"}:
+            self._note(profile, "read as durations, in which 12:30 is 12 minutes and 12:30:00 is 12 hours")
+        return pa.duration(unit)
+
     def _temporal_type(self, profile: ColumnProfile) -> pa.DataType:
+        if profile.forms & {"period", "week"}:
+            self._note(profile, "a month, quarter or week is read as its first day; --type NAME=text keeps the text")
         if profile.digits < 0:
             return pa.date32()
         if "" in profile.zones and len(profile.zones) > 1:
@@ -100,14 +136,14 @@ class TypeInference:
         if len(profile.zones) > 1:
             self._note(profile, "mixed UTC offsets became UTC; --type 'NAME=timestamp[Europe/Paris]' names a zone")
         zone = "UTC" if len(profile.zones) > 1 else min(profile.zones)
-        return pa.timestamp(dates.UNITS[profile.digits // 3], zone or None)
+        return pa.timestamp(clocks.UNITS[profile.digits // 3], zone or None)
 
     def _check_text(self, profile: ColumnProfile) -> None:
         """Refuse or note a column that is text only because of a few cells, or of how its numbers are written."""
         if "code" in profile.forms:
             return
         rows = sum(profile.counts[form] for form in profile.forms)
-        for what, forms in (("numbers", NUMBERS), ("dates", dates.FORMS.keys())):
+        for what, forms in (("numbers", NUMBERS), ("dates", dates.FORMS.keys()), ("times", clocks.FORMS.keys())):
             others = profile.forms - forms
             strays = sum(profile.counts[form] for form in others)
             if strays < 5 and rows > 10 * strays:
@@ -115,11 +151,9 @@ class TypeInference:
                     f"column {profile.name!r} holds {what}, except for {profile.example(others)}: mend that cell, "
                     f"declare it missing with --null, or read the column with --type '{profile.name}=text'"
                 )
-            if 2 * strays < rows and "amount" not in others:
+            if 2 * strays < rows:
                 self._note(profile, f"mostly {what}, but read as text; --null declares the other cells missing")
-        if "amount" in profile.forms and profile.forms <= NUMBERS | {"amount"}:
-            self._note(profile, "amounts like $5, 5% or (5) are read as text; --type NAME=float reads the numbers")
-        elif profile.forms == {"dated"}:
+        if profile.forms == {"dated"}:
             self._note(profile, "times with a zone's name are read as text; write its offset, such as -05:00")
         elif profile.forms == {"quantity"}:
             self._note(profile, "numbers with a unit are read as text; remove the unit to model them as numbers")
@@ -133,7 +167,11 @@ class TypeInference:
             return "."
         if len(marks := [mark for mark, forms in _MARKS.items() if forms & self._forms]) == 1:
             return marks[0]
-        if open_forms == {"point or thousands"} and not self._semicolons:
+        # Money seldom has three decimals, so $1,234 and 1.234 € are thousands.
+        currencies = profile.units - {"", "%", "‰"}
+        if open_forms == {"point or thousands"} and currencies - {"$", "US$", "£"}:
+            return ","
+        if not self._semicolons and (open_forms == {"point or thousands"} or (currencies and len(open_forms) == 1)):
             return "."
         raise ValueError(
             f"column {profile.name!r}: {profile.example(open_forms)} may have a decimal mark or a thousands separator: "
@@ -150,6 +188,13 @@ class TypeInference:
             f"column {profile.name!r}: {profile.example({'day or month first'})} may have the day or the month first: "
             "say which with --date-order dmy or --date-order mdy"
         )
+
+    def _last_year(self, profile: ColumnProfile) -> int | None:
+        if not profile.short_years:
+            return None
+        last = dates.latest_year(profile.name, profile.short_years, date.today().year)
+        self._note(profile, f"two-digit years are read as {last - 99} to {last}")
+        return last
 
     @staticmethod
     def _proven(profile: ColumnProfile, conventions: dict[str, set[str]], what: str) -> str | None:
@@ -173,6 +218,13 @@ def widened(kind: pa.DataType, profile: ColumnProfile) -> pa.DataType:
         limits = np.iinfo(str(kind))
         if profile.fractional or not limits.min <= profile.extremes[0] <= profile.extremes[1] <= limits.max:
             return pa.float64()
-    if pa.types.is_timestamp(kind) and profile.digits > 3 * dates.UNITS.index(kind.unit):
-        return pa.timestamp(dates.UNITS[profile.digits // 3], kind.tz)
+    if profile.digits > 3 * clocks.UNITS.index(getattr(kind, "unit", "ns")):
+        unit = clocks.UNITS[profile.digits // 3]
+        if pa.types.is_timestamp(kind):
+            return pa.timestamp(unit, kind.tz)
+        return _time_type(unit) if pa.types.is_time(kind) else pa.duration(unit)
     return kind
+
+
+def _time_type(unit: str) -> pa.DataType:
+    return pa.time32(unit) if unit in ("s", "ms") else pa.time64(unit)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +28,31 @@ class JsonLinesReader(FileReader):
             lines = io.BufferedReader(stream)
             while block := lines.read(BATCH_BYTES) + lines.readline():
                 if block.strip():
-                    yield _parse(block)
+                    yield _without(self.options.nulls, self._parse_mixed(block))
+
+    def _parse_mixed(self, block: bytes) -> pa.Table:
+        """Arrow refuses a column of both numbers and strings, so its numbers are put in quotes."""
+        while True:
+            try:
+                return _parse(block)
+            except pa.ArrowInvalid as error:
+                if not (mixed := re.search(r"Column\(/(.+)\) changed from (?:string to|\w+ to string)", str(error))):
+                    raise
+                keys = (re.escape(json.dumps(mixed[1], ensure_ascii=escaped).encode()) for escaped in (True, False))
+                block, found = re.subn(rb"((?:%s)\s*:\s*)(?!null)([-+.\w]+)" % b"|".join(keys), rb'\1"\2"', block)
+                if not found:
+                    raise
+                self.unquoted.add(mixed[1])
+
+
+def _without(nulls: Sequence[str], table: pa.Table) -> pa.Table:
+    """The table with these texts made null."""
+    for index, column in enumerate(table.columns if nulls else ()):
+        if column.type == pa.string():
+            table = table.set_column(
+                index, table.field(index), pc.if_else(pc.is_in(column, pa.array(nulls)), None, column)
+            )
+    return table
 
 
 def _parse(block: bytes) -> pa.Table:

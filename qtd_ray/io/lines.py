@@ -8,6 +8,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qtd_ray.io.clocks import format_durations
 from qtd_ray.io.formulas import guard
 from qtd_ray.io.parsing import is_list, is_text
 
@@ -50,6 +51,8 @@ def _csv_values(values: pa.Array) -> pa.Array:
     if pa.types.is_nested(values.type):
         cells = [line[len('{"":') : -1] for line in json_lines(pa.record_batch({"": values})).splitlines()]
         return pc.if_else(values.is_valid(), pa.array(cells, pa.string()), None)
+    if pa.types.is_duration(values.type):
+        return format_durations(values)
     plain = _plain(values)
     return guard(plain) if is_text(plain.type) and not pa.types.is_decimal(values.type) else plain
 

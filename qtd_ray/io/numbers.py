@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal points or commas, grouped thousands, exponents."""
+"""Numbers as people write them: decimal points or commas, grouped thousands, exponents, currencies and percents."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ _WHOLE = r"(?:0|[1-9]\d*)"
 _EXPONENT = r"(?:[eE][-+]?\d+)"
 _LEAD = r"[1-9]\d{0,2}"
 _GAP = r"[\x{a0}\x{202f}\x{2009}'’]"
-_CURRENCY = r"[$€£¥₹₩₽%]"
+_CODES = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|kr\.?|zł|Kč|Rs\.?"
+_SPACE = r"[ \x{a0}\x{202f}]"
+_UNIT = rf"[A-Z]{{0,2}}\$|\p{{Sc}}|%|‰|{_CODES}"
+_DIGITS = rf"[.,]?\d(?:[\d., ]|{_GAP})*"
 
 
 def _fraction(mark: str, group: str) -> str:
@@ -33,8 +36,32 @@ FORMS = {
     "grouped by gaps": rf"{_SIGN}{_LEAD}(?:{_GAP}\d{{3}})+",
     "infinite": rf"{_SIGN}(?i:inf|infinity)",
 }
-ADORNED = rf"-?{_CURRENCY} ?-?[\d.,]+|-?[\d.,]+[ \x{{a0}}]?{_CURRENCY}|\({_CURRENCY}?[\d.,]+\)|[\d.,]+-"
-"""Amounts such as $5, 5%, (5) and 5-. They are numbers only where the column's type says so."""
+AMOUNT = "|".join(
+    [
+        # A currency's letters need a space after them: CAD123 is a code.
+        rf"[-+−(]? ?(?:[A-Z]{{0,2}}\$|\p{{Sc}}|%|(?:{_CODES}){_SPACE}){_SPACE}*(?:[-+−(]?{_DIGITS}[-)]?|-)",
+        rf"[-+−(]?{_DIGITS}\)?{_SPACE}?(?:{_UNIT})[-)]?",
+        rf"\({_DIGITS}\)|{_DIGITS}-",
+    ]
+)
+"""Numbers with a unit or an accountant's sign: $5, 5 €, 5%, (5), 5-, and $- for zero."""
+
+
+def units(amounts: pa.Array) -> set[str]:
+    """The currencies and percent signs that these amounts have."""
+    return set(pc.extract_regex(amounts, f"(?P<unit>{_UNIT})").flatten()[0].drop_null().unique().to_pylist())
+
+
+def bare(amounts: pa.Array) -> pa.Array:
+    """Amounts as the numbers that they hold.
+
+    >>> bare(pa.array(["($1,200.50)", "5 %", "4-", "$ -"])).to_pylist()
+    ['-1,200.50', '5', '-4', '0']
+    """
+    text = pc.replace_substring_regex(amounts, f"{_SPACE}*(?:{_UNIT}){_SPACE}*", "")
+    text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    # Only beside a unit is it certain that a space groups thousands.
+    return pc.replace_substring(pc.if_else(pc.equal(text, "-"), "0", text), " ", "\xa0")
 
 
 def parse_numbers(text: pa.Array, target: pa.DataType, decimal: str) -> pa.Array:
@@ -54,10 +81,9 @@ def parse_numbers(text: pa.Array, target: pa.DataType, decimal: str) -> pa.Array
 def _plain(text: pa.Array, decimal: str) -> pa.Array:
     """Respell numbers as Arrow reads them. A mark that groups anything but thousands stays, and fails there."""
     group = "," if decimal == "." else r"\."
+    if (amounts := pc.match_substring_regex(text, f"^(?:{AMOUNT})$")).true_count:
+        text = pc.if_else(amounts, bare(text), text)
     text = pc.replace_substring(text, "−", "-")
-    if pc.any(pc.match_substring_regex(text, rf"{_CURRENCY}|[)-]$")).as_py():
-        text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, _CURRENCY, ""))
-        text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
     separator = f"(?:{group}|{_GAP}| )"
     grouped = pc.match_substring_regex(text, rf"^[-+]?{_LEAD}(?:{separator}\d{{3}})+(?:\{decimal}\d*)?$")
     if grouped.true_count:

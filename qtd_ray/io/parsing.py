@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qtd_ray.io.clocks import parse_durations, parse_times
 from qtd_ray.io.dates import parse_dates
 from qtd_ray.io.numbers import parse_numbers
 
@@ -21,11 +22,13 @@ _TRUE, _FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
 
 @dataclass(frozen=True)
 class Parser:
-    """Parses one column of text, given its type, its decimal mark and its order of day and month."""
+    """Parses one column of text, given its type and how its numbers and dates are written."""
 
     type: pa.DataType
     decimal: str = "."
     date_order: str | None = None
+    last_year: int | None = None
+    """The latest year that two digits can stand for."""
 
     def __call__(self, text: pa.Array) -> pa.Array:
         """The texts as values of the type. Raises ValueError, naming the first text that is not such a value."""
@@ -41,7 +44,7 @@ class Parser:
     def _parse(self, text: pa.Array) -> pa.Array:
         target = self.type
         if pa.types.is_dictionary(target):
-            return Parser(target.value_type, self.decimal, self.date_order)(text).dictionary_encode().cast(target)
+            return replace(self, type=target.value_type)(text).dictionary_encode().cast(target)
         if is_text(target) or pa.types.is_binary(target):
             return text.cast(target)
         lower = pc.ascii_lower(text)
@@ -54,12 +57,11 @@ class Parser:
         if pa.types.is_integer(target) or pa.types.is_floating(target) or pa.types.is_decimal(target):
             return parse_numbers(text, target, self.decimal)
         if pa.types.is_date(target) or pa.types.is_timestamp(target):
-            return parse_dates(text, target, self.date_order)
+            return parse_dates(text, target, self.date_order, self.last_year)
         if pa.types.is_time(target):
-            moments = pc.binary_join_element_wise("1970-01-01", text, " ")
-            return parse_dates(moments, pa.timestamp(target.unit), None).cast(target)
+            return parse_times(text, target)
         if pa.types.is_duration(target):
-            return text.cast(pa.int64()).cast(target)
+            return parse_durations(text, target)
         if is_list(target) and (pa.types.is_floating(target.value_type) or pa.types.is_integer(target.value_type)):
             return _parse_vectors(text, target)
         if pa.types.is_nested(target):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from qtd_ray.io.parsing import Parser, is_text
 from qtd_ray.io.profile import ColumnProfile
 from qtd_ray.io.reader import Reader
 
+_BARE_FORMS = {pa.int64(): "integer", pa.float64(): "point", pa.bool_(): "true or false"}
+
 
 class SchemaInference:
     """Call `scan` on each file, then `result`. The arguments are those of `open_source`."""
@@ -26,11 +29,17 @@ class SchemaInference:
         self._like = {column.name: column.type for column in like or () if column.type != pa.null()}
         self._types: dict[str, tuple[pa.DataType, str]] = {}  # Each with the file that it comes from.
         self._profiles: dict[str, ColumnProfile] = {}
+        self._bare: dict[str, Counter[str]] = defaultdict(Counter)  # By form, JSON's values that are not strings.
+        self._unnamed: set[str] = set()
+        self._row_numbers: set[str] = set()
         self._semicolons = False
 
     def scan(self, reader: Reader) -> Iterator[pa.Table]:
         """Take in one file, yielding each batch that has to be read for that."""
+        reader.texts = {name for name, kind in (self._like | self._forced).items() if is_text(_value_type(kind))}
         declared, cells = reader.schema(), isinstance(reader, CellReader)
+        self._unnamed |= reader.unnamed
+        self._row_numbers.add(reader.row_numbers)
         own = [] if declared is None else declared.names
         partition = {name: value for name, value in reader.partition.items() if name not in own}
         schema = pa.schema([*(declared or ()), *((name, pa.string()) for name in partition)])
@@ -48,7 +57,8 @@ class SchemaInference:
         for table in reader.scan():
             if declared is None:
                 check_names([*table.column_names, *partition])
-                self._merge(table.schema, reader.label)
+                self._merge(table.schema, reader.label, mixed=True)
+                self._count_bare(table, reader)
             for name, column in zip(table.column_names, table.columns, strict=True):
                 if cells or is_text(column.type):
                     self._profile(name, quoted=not cells).add(column, reader.label)
@@ -56,24 +66,47 @@ class SchemaInference:
 
     def result(self) -> tuple[pa.Schema, dict[str, Parser], list[str]]:
         """The schema, the parser of each column of text, and the notices."""
+        notices = self._drop_non_data()
         check_names(list(self._types))
         for name in self._forced.keys() - self._types.keys() - self._like.keys():
             nearest = difflib.get_close_matches(name, self._types, n=1, cutoff=0)[0]
             raise ValueError(f"a type is given for {name!r}, but there is no such column; the nearest is {nearest!r}")
+        for name in self._bare.keys() & self._profiles.keys():
+            self._profiles[name].add_unquoted(self._bare[name])
         inference = TypeInference(self._profiles.values(), self._options, self._semicolons)
         parsers = {}
         for name, profile in self._profiles.items():
             like = self._like.get(name, None if self._guess else pa.string())
             parsers[name] = inference.parser(profile, self._forced.get(name, like and widened(like, profile)))
         types = {name: self._forced.get(name, kind) for name, (kind, _) in self._types.items()}
-        return pa.schema(types | {name: parser.type for name, parser in parsers.items()}), parsers, inference.notices
+        types |= {name: parser.type for name, parser in parsers.items()}
+        return pa.schema(types), parsers, notices + inference.notices
+
+    def _drop_non_data(self) -> list[str]:
+        """Drop the columns with neither a name nor a value, and a saved index.
+
+        A table that is read for a model keeps its index, so that the answer can be lined up with it.
+        """
+        index = set() if self._like else (self._row_numbers & self._types.keys()) - self._forced.keys()
+        for name in index | {name for name in self._unnamed if not self._profile(name, quoted=False).counts}:
+            del self._types[name]
+            self._profiles.pop(name, None)
+        return ["the unnamed first column numbers the rows, and is left out; a name would keep it"] if index else []
+
+    def _count_bare(self, table: pa.Table, reader: Reader) -> None:
+        """Count a JSON batch's numbers and booleans. If their column has strings too, it is typed as a CSV file's."""
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.type in _BARE_FORMS:
+                self._bare[name][_BARE_FORMS[column.type]] += len(column) - column.null_count
+            elif name in reader.unquoted:
+                self._bare.setdefault(name, Counter())
 
     def _profile(self, name: str, quoted: bool) -> ColumnProfile:
         return self._profiles.setdefault(name, ColumnProfile(name, quoted))
 
     def _check_columns(self, names: list[str]) -> None:
         check_names(names)
-        if self._types and (odd := set(names) ^ self._types.keys()):
+        if self._types and (odd := (set(names) ^ self._types.keys()) - self._unnamed - self._row_numbers):
             name = min(odd)
             _, other = self._types.get(name) or next(iter(self._types.values()))
             raise ValueError(
@@ -81,13 +114,15 @@ class SchemaInference:
                 "all files must have the same columns"
             )
 
-    def _merge(self, schema: pa.Schema, label: str) -> None:
-        """Promote each column's type to one that also holds its type in `schema`."""
+    def _merge(self, schema: pa.Schema, label: str, mixed: bool = False) -> None:
+        """Promote each column's type to one that also holds its type in `schema`. If `mixed`, text holds numbers."""
         for column in schema:
             kind = pa.large_string() if column.type == pa.string_view() else column.type
             known, where = self._types.setdefault(column.name, (kind, label))
             if known == kind or column.name in self._forced:
                 continue
+            if mixed and {known, kind} - _BARE_FORMS.keys() == {pa.string()}:
+                continue  # The column's profile gives its type.
             try:
                 both = [pa.schema({"": known}), pa.schema({"": kind})]
                 self._types[column.name] = pa.unify_schemas(both, promote_options="permissive")[0].type, label
