@@ -51,9 +51,9 @@ class ReadFlags(Flags):
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="What separates cells; 'tab' for a tab.")] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="Whether the day or the month is first.")] = None
-    last_year: Annotated[
-        int | None, Option(metavar="YEAR", help="The latest year that two digits can stand for.")
-    ] = None
+    last_year: Annotated[int | None, Option(metavar="YEAR", help="The latest year that two digits can stand for.")] = (
+        None
+    )
     encoding: Annotated[str | None, Option(metavar="NAME", help="The text's encoding, if not UTF-8.")] = None
     header_row: Annotated[int | None, Option(metavar="N", help="The row of column names, from 1; 0 if none.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first.")] = None

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.io.formulas import unguard
-from qtd_ray.io.header import find_header, holds_labels, numbers_rows, renaming_notice, unique_names
-from qtd_ray.io.parsing import encoded
+from qtd_ray.io.header import find_header, first_cells, holds_labels, numbers_rows, renaming_notice, unique_names
+from qtd_ray.io.parsing import encoded, holds_text
 from qtd_ray.io.reader import FileReader
 
 
@@ -36,13 +36,13 @@ class CellReader(FileReader):
             self.notices.append(
                 f"skipped {skipped} row(s) above the column names ({names[0]!r}, ...); --header-row chooses another row"
             )
+        self._names = unique_names(names)[0]
         below = [["" if cell in self.options.nulls else cell for cell in row] for row in rows[above:]]
-        texts = {index for index, name in enumerate(names) if name in self.texts}
+        texts = {index for index, name in enumerate(self._names) if holds_text(self.expected.get(name, pa.null()))}
         if above and below and holds_labels(below[0], below[1:], texts):
             above += 1
             self.notices.append(f"skipped row {above}, which seems to hold units; if it is a record, set --null")
-        self._names = unique_names(names)[0]
-        if numbers_rows(names[0], [row[0] for row in rows[above:] if any(row)]):
+        if self._names[0] not in self.expected and numbers_rows(names[0], first_cells(rows[above:])):
             self._names[0] = self.row_numbers = names[0]
         self._renamed = [new for new, old in zip(self._names, names, strict=True) if new != old]
         self.unnamed = {new for new, old in zip(self._names, names, strict=True) if not old}

@@ -105,7 +105,7 @@ def latest_year(name: str, years: Collection[int], now: int) -> int:
     Dates that run on without a break stay in one century, and the name tells of births and of dates to come.
 
     >>> [latest_year("day", years, 2025) for years in (range(40, 100), range(22, 29), range(20, 100))]
-    [2025, 2035, 2016]
+    [2025, 2035, 2015]
     """
 
     def unused(after: int, count: int) -> bool:
@@ -115,7 +115,7 @@ def latest_year(name: str, years: Collection[int], now: int) -> int:
         return now + 40
     if not re.search("(?i)birth|born|dob", name) and unused(now + 10, 60):
         return now + 10
-    return next((year for year in range(now, now - 30, -1) if unused(year, 3)), now)
+    return next((year for year in range(now, now - 30, -5) if unused(year, 3)), now)
 
 
 def parse_dates(text: pa.Array, target: pa.DataType, order: str | None, last_year: int | None = None) -> pa.Array:

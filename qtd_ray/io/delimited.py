@@ -57,6 +57,8 @@ class DelimitedReader(CellReader):
         # Arrow cannot split the rows of a title, which have other lengths, nor tell where a row ends.
         top = csv.reader(lines, skipinitialspace=True, **self._dialect)
         rows = [(row, top.line_num) for row in islice(top, HEAD_ROWS + (self.options.header_row or 0))]
+        if of_r == " " and len(rows) > 1 and len(rows[0][0]) < len(rows[1][0]):
+            rows[0][0].insert(0, "")  # Above the row names. A single name would look like a title without it.
         above, schema = self._read_header([row for row, _ in rows])
         starts = [0, *(end for _, end in rows[:above])]
         if above and starts[-2] + 1 < starts[-1] == len(lines) and len(head) >= LINE_BYTES:
@@ -159,7 +161,7 @@ def _delimiter_of_r(lines: list[str], default: str) -> str:
     quoted = r'"(?:[^"\\]++|""|\\.)*+(?:"|\Z)'  # The last line may end inside a cell.
     if not (names := re.fullmatch(rf"{quoted}(?:([ ,;\t]){quoted})*\s*", lines[0])):
         return ""
-    mark = names[1] or default
+    mark = names[1] or (" " if re.match(f"{quoted} ", "".join(lines[1:2])) else default)
     cell = rf'(?:{quoted}|NaN|NA|TRUE|FALSE|Inf|[-\d][^"\r\n{mark}]*+)'
     return mark if re.fullmatch(rf"(?:{cell}(?:{mark}(?![\r\n])|[\r\n]+|\Z))*+", "".join(lines)) else ""
 

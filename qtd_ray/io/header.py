@@ -37,7 +37,7 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[
         return 0, [f"x{index}" for index in range(len(next(filter(any, rows))))]
     if header_row is None:
         header_row = _header_index(rows) + 1
-        if _is_data(rows[header_row - 1]) and not numbers_rows(rows[header_row - 1][0], _firsts(rows[header_row:])):
+        if _is_data(rows[header_row - 1]) and not numbers_rows(rows[header_row - 1][0], first_cells(rows[header_row:])):
             raise ValueError(
                 f"row {header_row} should hold the column names but looks like data ({rows[header_row - 1][:4]}): "
                 "give the row of the names with --header-row (0 if there is none), or check --delimiter"
@@ -48,7 +48,7 @@ def find_header(rows: Sequence[Row], header_row: int | None) -> tuple[int, list[
     below = [row for row in rows[header_row:] if any(row)]
     lacking = min(map(len, below), default=0) - len(names)
     # R writes no cell above its row names. Some programs end every row but the header with a delimiter.
-    if lacking == 1 and any(row[-1] for row in below) and len(set(_firsts(below))) == len(below):
+    if lacking == 1 and any(row[-1] for row in below) and len(set(first_cells(below))) == len(below):
         return header_row, ["", *names]
     return header_row, names + [""] * lacking
 
@@ -137,15 +137,16 @@ def check_names(names: Sequence[str]) -> None:
         raise ValueError(f"duplicate column name {name!r}: give each of the {times} columns its own name")
 
 
-def _firsts(rows: Sequence[Row]) -> list[str]:
+def first_cells(rows: Sequence[Row]) -> list[str]:
+    """The first cell of each row that is not blank."""
     return [row[0] for row in rows if any(row)]
 
 
 def _header_index(rows: Sequence[Row]) -> int:
     """The index of the header: the first row with a cell in every column that is used, except perhaps the first.
 
-    A row just above that one wins if it fills most columns, since it is then a header with some names left out; but
-    not if that one has words above the numbers.
+    A row just above that one wins if it fills most columns, or all but those of an unnamed index, since it is then a
+    header with some names left out. It is a title if the row below it has words above the numbers.
     """
     width = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
     used = {index for row in rows if len(row) == width for index, cell in enumerate(row) if cell}
@@ -157,7 +158,12 @@ def _header_index(rows: Sequence[Row]) -> int:
     if (first := next(spanning, None)) is None:
         return next(index for index, cells in enumerate(filled) if cells)
     start = max((index + 1 for index in range(first) if not filled[index]), default=0)
-    above = next((index for index in range(start, first) if 2 * len(filled[index]) > len(used)), first)
+    partly = (
+        index
+        for index, cells in enumerate(filled[start:first], start)
+        if 2 * len(cells) > len(used) or cells == set(range(min(cells), width))
+    )
+    above = next(partly, first)
     return first if above == first or holds_labels(rows[first], rows[first + 1 :]) else above
 
 

@@ -190,10 +190,10 @@ class TypeInference:
         )
 
     def _last_year(self, profile: ColumnProfile) -> int | None:
-        if not profile.short_years:
-            return None
+        if self._options.last_year or not profile.short_years:
+            return self._options.last_year
         last = dates.latest_year(profile.name, profile.short_years, date.today().year)
-        self._note(profile, f"two-digit years are read as {last - 99} to {last}")
+        self._note(profile, f"two-digit years are read as {last - 99} to {last}; --last-year moves that century")
         return last
 
     @staticmethod

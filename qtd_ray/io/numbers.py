@@ -60,6 +60,8 @@ def bare(amounts: pa.Array) -> pa.Array:
     """
     text = pc.replace_substring_regex(amounts, f"{_SPACE}*(?:{_UNIT}){_SPACE}*", "")
     text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    lakhs = pc.match_substring_regex(text, r"^-?\d\d?(?:,\d\d)+,\d{3}\b")
+    text = pc.if_else(lakhs, pc.replace_substring(text, ",", ""), text)
     # Only beside a unit is it certain that a space groups thousands.
     return pc.replace_substring(pc.if_else(pc.equal(text, "-"), "0", text), " ", "\xa0")
 

@@ -91,6 +91,11 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def holds_text(kind: pa.DataType) -> bool:
+    """Whether a type holds strings, as they are or in a dictionary."""
+    return is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
+
+
 def is_list(kind: pa.DataType) -> bool:
     """Whether a type holds lists, of fixed length or not."""
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)

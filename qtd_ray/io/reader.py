@@ -29,7 +29,7 @@ class Reader:
         label: The file's name in messages.
         partition: The columns that the names of its folders give it.
         notices: What the user should know about how it is read.
-        texts: The columns that its caller knows to be text.
+        expected: The types of the columns that a model or the user has named.
         row_numbers: The name of the column that is a saved index, if there is one.
         unnamed: The columns that have no name in the file. One that has no value either is not a column.
         unquoted: In a format that quotes its text, the columns whose numbers had to be made text too.
@@ -38,7 +38,7 @@ class Reader:
     label: str = ""
     partition: dict[str, str | None] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-    texts: set[str] = field(default_factory=set)
+    expected: dict[str, pa.DataType] = field(default_factory=dict)
     row_numbers: str = ""
     unnamed: set[str] = field(default_factory=set)
     unquoted: set[str] = field(default_factory=set)

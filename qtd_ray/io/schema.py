@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from qtd_ray.io.delimited import DelimitedReader
 from qtd_ray.io.header import check_names
 from qtd_ray.io.inference import TypeInference, widened
 from qtd_ray.io.options import ReadOptions, arrow_type
-from qtd_ray.io.parsing import Parser, is_text
+from qtd_ray.io.parsing import Parser, holds_text, is_text
 from qtd_ray.io.profile import ColumnProfile
 from qtd_ray.io.reader import Reader
 
@@ -30,13 +30,14 @@ class SchemaInference:
         self._types: dict[str, tuple[pa.DataType, str]] = {}  # Each with the file that it comes from.
         self._profiles: dict[str, ColumnProfile] = {}
         self._bare: dict[str, Counter[str]] = defaultdict(Counter)  # By form, JSON's values that are not strings.
+        self._seen: set[str] = set()  # With the columns that are left out.
         self._unnamed: set[str] = set()
         self._row_numbers: set[str] = set()
         self._semicolons = False
 
     def scan(self, reader: Reader) -> Iterator[pa.Table]:
         """Take in one file, yielding each batch that has to be read for that."""
-        reader.texts = {name for name, kind in (self._like | self._forced).items() if is_text(_value_type(kind))}
+        reader.expected = self._like | self._forced
         declared, cells = reader.schema(), isinstance(reader, CellReader)
         self._unnamed |= reader.unnamed
         self._row_numbers.add(reader.row_numbers)
@@ -45,30 +46,35 @@ class SchemaInference:
         schema = pa.schema([*(declared or ()), *((name, pa.string()) for name in partition)])
         if declared is not None:
             self._check_columns(schema.names)
+        schema = pa.schema([schema.field(name) for name in self._selected(schema.names)])
         self._merge(schema, reader.label)
         self._semicolons |= isinstance(reader, DelimitedReader) and reader.delimiter == ";"
-        for name, value in partition.items():
-            self._profile(name, quoted=False).add(pa.chunked_array([[value]], pa.string()), reader.label)
+        for name in self._selected(partition):
+            self._profile(name, quoted=False).add(pa.chunked_array([[partition[name]]], pa.string()), reader.label)
         for column in () if cells else schema:
             # A format's own strings are parsed only if another type is asked for.
             like = self._like.get(column.name, column.type)
-            if is_text(column.type) and (column.name in self._forced or not is_text(_value_type(like))):
+            if is_text(column.type) and (column.name in self._forced or not holds_text(like)):
                 self._profile(column.name, quoted=True)
         for table in reader.scan():
             if declared is None:
                 check_names([*table.column_names, *partition])
-                self._merge(table.schema, reader.label, mixed=True)
-                self._count_bare(table, reader)
-            for name, column in zip(table.column_names, table.columns, strict=True):
+            selected = table.select(self._selected(table.column_names))
+            if declared is None:
+                self._merge(selected.schema, reader.label, mixed=True)
+                self._count_bare(selected, reader)
+            for name, column in zip(selected.column_names, selected.columns, strict=True):
                 if cells or is_text(column.type):
                     self._profile(name, quoted=not cells).add(column, reader.label)
             yield table
 
     def result(self) -> tuple[pa.Schema, dict[str, Parser], list[str]]:
         """The schema, the parser of each column of text, and the notices."""
+        if self._seen and not self._like:
+            self._options.check_selection(self._seen)
         notices = self._drop_non_data()
         check_names(list(self._types))
-        for name in self._forced.keys() - self._types.keys() - self._like.keys():
+        for name in self._forced.keys() - self._seen - self._like.keys():
             nearest = difflib.get_close_matches(name, self._types, n=1, cutoff=0)[0]
             raise ValueError(f"a type is given for {name!r}, but there is no such column; the nearest is {nearest!r}")
         for name in self._bare.keys() & self._profiles.keys():
@@ -87,11 +93,18 @@ class SchemaInference:
 
         A table that is read for a model keeps its index, so that the answer can be lined up with it.
         """
-        index = set() if self._like else (self._row_numbers & self._types.keys()) - self._forced.keys()
-        for name in index | {name for name in self._unnamed if not self._profile(name, quoted=False).counts}:
+        unasked = self._types.keys() - {*self._like, *self._forced, *self._options.keep}
+        index = set() if self._like else self._row_numbers & unasked
+        for name in index | {name for name in self._unnamed & unasked if not self._profile(name, quoted=False).counts}:
             del self._types[name]
             self._profiles.pop(name, None)
-        return ["the unnamed first column numbers the rows, and is left out; a name would keep it"] if index else []
+        return (
+            ["the unnamed first column numbers the rows, and is left out; give it a name to keep it"] if index else []
+        )
+
+    def _selected(self, names: Collection[str]) -> list[str]:
+        self._seen.update(names)
+        return list(filter(self._options.selects, names))
 
     def _count_bare(self, table: pa.Table, reader: Reader) -> None:
         """Count a JSON batch's numbers and booleans. If their column has strings too, it is typed as a CSV file's."""
@@ -106,7 +119,9 @@ class SchemaInference:
 
     def _check_columns(self, names: list[str]) -> None:
         check_names(names)
-        if self._types and (odd := (set(names) ^ self._types.keys()) - self._unnamed - self._row_numbers):
+        if self._types and (
+            odd := (set(self._selected(names)) ^ self._types.keys()) - self._unnamed - self._row_numbers
+        ):
             name = min(odd)
             _, other = self._types.get(name) or next(iter(self._types.values()))
             raise ValueError(
@@ -131,7 +146,3 @@ class SchemaInference:
                     f"column {column.name!r} is {kind} here but {known} in {where}: "
                     f"choose one type, as in --type '{column.name}=text'"
                 ) from None
-
-
-def _value_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
