@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.table import TableCodec
+from qtd_ray.io.conditions import respelled, without_index
 from qtd_ray.models.base import SampleConfig
 
 _USUAL_DRAWS, _MOST_PARTS = 8, 32
@@ -71,9 +72,12 @@ class Request:
 
     def blocks(self, codec: TableCodec, size: int) -> Iterator[DrawBlock]:
         """The parts of `split`, ready to compute. Conditions that all rows share are compiled once."""
-        shared = codec.condition(self.given or {}, min(size, self.rows)) if self.table is None else None
-        for part in self.split(size):
-            yield DrawBlock(part, shared.take(slice(part.rows)) if shared else codec.condition(part.table, part.rows))
+        if self.table is None:
+            shared = codec.condition(respelled(self.given or {}, codec.schema), min(size, self.rows))
+            yield from (DrawBlock(part, shared.take(slice(part.rows))) for part in self.split(size))
+        else:
+            for part in self.split(size):
+                yield DrawBlock(part, codec.condition(without_index(part.table, codec.schema), part.rows))
 
     def answer(self, drawn: pa.Table) -> pa.Table:
         """The rows as they were drawn."""

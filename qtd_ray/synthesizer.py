@@ -22,7 +22,7 @@ from qtd_ray.engine import Engine
 from qtd_ray.formats import model as model_file
 from qtd_ray.io import ReadOptions, Source, open_source, read_table, storage
 from qtd_ray.io.pandas_metadata import as_frame, described, dtype_of, with_notes
-from qtd_ray.io.pandas_types import is_spelled
+from qtd_ray.io.pandas_types import is_spelled, to_condition
 from qtd_ray.io.source import LOGGER
 from qtd_ray.models.base import SampleConfig
 from qtd_ray.models.config import ModelConfig, build
@@ -141,7 +141,7 @@ class Synthesizer(Engine):
             sampler: "exact" or "fast"; see `SampleConfig` for the others, and for ``steps`` and ``tolerance``.
         """
         if isinstance(given, Mapping):
-            given = {str(name): condition for name, condition in given.items()}
+            given = {str(name): to_condition(condition) for name, condition in given.items()}
         elif given is not None:
             given = read_table(given, like=self.codec.schema)
         if rows is None:

@@ -54,6 +54,12 @@ def test_a_saved_model_gives_the_frames_labels_and_dtypes_back(model, rows):
         assert drawn.month.isin(FRAME.month).all() and drawn.span.isin(FRAME.span).all()
 
 
+def test_conditions_take_the_frames_own_labels_and_values(model):
+    given = {7: 0.5, "month": [FRAME.month[50]], "band": FRAME.band[0]}
+    row = model.sample(1, given=given).to_pandas().iloc[0]
+    assert [row[name] for name in given] == [0.5, FRAME.month[50], FRAME.band[0]]
+
+
 INDEXES = {
     "range": pd.RangeIndex(100, 0, -10),
     "shuffled": pd.Index(RNG.permutation(10) * 3),
@@ -79,7 +85,8 @@ def test_a_file_gets_plain_values_and_no_index(model, tmp_path):
     saved = pd.read_csv(tmp_path / "t.csv")
     assert list(saved.columns) == list(map(str, FRAME.columns))
     assert (saved.month[0], saved.id[0]) == ("2020-01-01", str(FRAME.id[5]))
-    assert (model.nll_bound(filled, seed=0) == model.nll_bound(tmp_path / "t.csv", seed=0)).all()
+    from_file = model.likelihood(tmp_path / "t.csv", seed=0, read=qtd_ray.ReadOptions(header_row=1))
+    assert model.likelihood(filled, seed=0) == from_file
 
 
 def test_nothing_rare_or_left_out_is_stored_and_rare_intervals_come_out_as_intervals():

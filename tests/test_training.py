@@ -147,8 +147,8 @@ def test_held_out_rows_are_in_no_batch_and_every_other_row_is():
 
 
 def test_too_few_rows_are_refused():
-    with pytest.raises(ValueError, match="12 rows, too few"):
-        corpus(12)
+    with pytest.raises(ValueError, match="9 rows, too few"):
+        corpus(9)
 
 
 @pytest.mark.parametrize(

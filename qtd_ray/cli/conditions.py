@@ -46,7 +46,7 @@ def _condition(name: str, value: str, kind: pa.DataType) -> Any:
     if ".." in value and not is_text(kind):
         low, _, high = (end.strip() for end in value.partition(".."))
         return {side: end for side, end in (("min", low), ("max", high)) if end}
-    if not is_text(kind) and re.search(r"\d,0\d\d\b", value):
+    if not is_text(kind) and re.search(r"\d,0\d\d\b|[$€£¥₹] ?\d{1,3},\d{3}\b", value):
         raise ValueError(f"--given {name}={value}: a comma separates the values of a set, so write 1000 for 1,000")
     items = [None if item == "null" else item for item in next(csv.reader([value], skipinitialspace=True))]
     return items if len(items) > 1 else items[0]

@@ -13,8 +13,8 @@ from qtd_ray.io.inference import TypeInference, widened
 from qtd_ray.io.options import ReadOptions, arrow_type
 from qtd_ray.io.pandas_metadata import dtype_of, with_notes
 from qtd_ray.io.pandas_types import MIXED, is_spelled
-from qtd_ray.io.parsing import is_text, parse_text
-from qtd_ray.io.profile import ColumnProfile
+from qtd_ray.io.parsing import Parser, holds_text, is_text
+from qtd_ray.io.profile import BOOLEANS, ColumnProfile
 
 _ROWS_PER_CATEGORY = 5
 """Text that recurs this often is learnt well as a category, whatever it spells."""
@@ -27,33 +27,28 @@ def typed(table: pa.Table, options: ReadOptions, like: pa.Schema | None, guess: 
     columns, texts, profiles = dict(zip(table.column_names, table.columns, strict=True)), {}, {}
     for field in (each for each in table.schema if is_text(each.type)):
         name, kind = field.name, forced.get(field.name, wanted.get(field.name))
-        whole = columns[name].cast(pa.large_string())
         if options.nulls:
-            columns[name] = pc.if_else(pc.is_in(whole, pa.array(options.nulls)), None, whole).cast(field.type)
-        if _holds_text(kind) if kind else not guess or is_spelled(dtype_of(field)):
+            column = columns[name].cast(pa.large_string())
+            columns[name] = pc.if_else(pc.is_in(column, pa.array(options.nulls)), None, column).cast(field.type)
+        if holds_text(kind) if kind else not guess or is_spelled(dtype_of(field)):
             continue
-        if kind or dtype_of(field) == MIXED or not _is_text_on_purpose(whole):
-            texts[name], profiles[name] = _cells(columns[name]), ColumnProfile(name)
-            profiles[name].add(pa.chunked_array([texts[name]]), "")
+        text, profile = _cells(columns[name]), ColumnProfile(name)
+        profile.add(pa.chunked_array([text]), "")
+        marked = columns[name].null_count > table[name].null_count
+        if kind or not _is_text_on_purpose(profile, text, marked or dtype_of(field) == MIXED):
+            texts[name], profiles[name] = text, profile
     inference = TypeInference(profiles.values(), options, False)
     for name, text in texts.items():
         kind = forced.get(name) or (widened(wanted[name], profiles[name]) if name in wanted else None)
         try:
             parser = inference.parser(profiles[name], kind)
         except ValueError:
-            if kind or not _recurs(text.dictionary, len(text) - text.null_count):
+            if kind or not _recurs(text):
                 raise
-            continue
-        try:
-            columns[name] = columns[name] if is_text(parser.type) else parser(text.dictionary).take(text.indices)
-        except (ValueError, pa.ArrowException) as error:
-            raise ValueError(f"column {name!r}: {error}; mend it, or set --type or --null") from error
+        else:
+            columns[name] = columns[name] if is_text(parser.type) else _parsed(name, text, parser)
     parsed = pa.table(columns)
     return pa.table(parsed.columns, schema=with_notes(parsed.schema, table.schema)), inference.notices
-
-
-def _holds_text(kind: pa.DataType) -> bool:
-    return is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
 
 
 def _cells(column: pa.ChunkedArray) -> pa.DictionaryArray:
@@ -63,22 +58,26 @@ def _cells(column: pa.ChunkedArray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(text.indices, pc.if_else(pc.equal(values, ""), None, values))
 
 
-def _is_text_on_purpose(column: pa.ChunkedArray) -> bool:
-    """Whether all of it is digits, or numbers that recur as codes do; or words like yes and no, which lose nothing."""
-    values = _cells(column).dictionary.drop_null()
-    if pc.all(pc.match_substring_regex(values, r"^[-+]?\d+$"), min_count=0).as_py():
+def _is_text_on_purpose(profile: ColumnProfile, text: pa.DictionaryArray, by_accident: bool) -> bool:
+    """Whether it holds words like yes and no, which lose nothing as text; digits; or numbers that recur like codes.
+
+    Args:
+        by_accident: Whether numbers would be text only because of other cells, such as those declared missing.
+    """
+    if profile.forms <= {*BOOLEANS, *"tfyn"}:
         return True
-    try:
-        values.cast(pa.float64())
-        return _recurs(values, len(column) - column.null_count)
-    except pa.ArrowInvalid:
-        pass
-    try:
-        # Trying a few first spares the parser its search for the fault in a long column.
-        return all(parse_text(part, pa.bool_()) is not None for part in (values[:8], values))
-    except ValueError:
+    if by_accident or profile.units or "missing" in profile.counts:
         return False
+    fractions = {"point", "point or thousands", "exponent"} if _recurs(text) else set()
+    return profile.forms <= {"integer", "long", *fractions}
 
 
-def _recurs(values: pa.Array, rows: int) -> bool:
-    return rows >= _ROWS_PER_CATEGORY * len(values)
+def _recurs(text: pa.DictionaryArray) -> bool:
+    return len(text) - text.null_count >= _ROWS_PER_CATEGORY * len(text.dictionary)
+
+
+def _parsed(name: str, text: pa.DictionaryArray, parser: Parser) -> pa.Array:
+    try:
+        return parser(text.dictionary).take(text.indices)
+    except (ValueError, pa.ArrowException) as error:
+        raise ValueError(f"column {name!r}: {error}; mend it, or set --type or --null") from error

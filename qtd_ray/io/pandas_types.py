@@ -7,6 +7,8 @@ was: it is pandas' name for its type, or `UUID` or `MIXED`. pandas is imported o
 from __future__ import annotations
 
 import re
+import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +19,8 @@ import pyarrow.compute as pc
 from qtd_ray.io.parsing import is_text
 
 UUID, MIXED = "uuid", "mixed"
+_SPARSE, _SPARSE_ZERO = "Sparse", "Sparse[0]"
+"""pandas' own name holds the value that is left out, which could be any cell's."""
 
 
 def to_column(values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
@@ -28,7 +32,7 @@ def to_column(values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
     """
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _plain(values, "")
-    own = getattr(values, "dtype", np.dtype(object))
+    own: Any = getattr(values, "dtype", None)
     dtype = str(own) if hasattr(own, "na_value") else ""  # Only pandas' own dtypes say more than Arrow's types.
     if dtype == "category":
         categorical = getattr(values, "array", values)
@@ -38,8 +42,10 @@ def to_column(values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=own.ordered), dtype * is_foreign(
             dtype
         ) or "category"
+    if dtype.startswith(_SPARSE):
+        values, dtype = np.asarray(values), _SPARSE_ZERO if str(own.fill_value) in ("0", "0.0") else _SPARSE
     try:
-        return _plain(pa.array(np.asarray(values) if dtype.startswith("Sparse") else values, from_pandas=True), dtype)
+        return _plain(pa.array(values, from_pandas=True), dtype)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         import pandas as pd
 
@@ -67,9 +73,18 @@ def to_plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return _plain(column, "")[0]
 
 
+def to_condition(condition: Any) -> Any:
+    """A condition with each period in it as the start that was learnt."""
+    if isinstance(condition, Mapping):
+        return {side: to_condition(end) for side, end in condition.items()}
+    if isinstance(condition, list | tuple | set):
+        return list(map(to_condition, condition))
+    return getattr(condition, "start_time", condition)
+
+
 def is_foreign(dtype: str) -> bool:
     """Whether Arrow's metadata alone cannot turn the plain column back into this dtype."""
-    return dtype.startswith(("period", "interval", "Sparse", UUID, MIXED))
+    return dtype.startswith(("period", "interval", _SPARSE, UUID, MIXED))
 
 
 def is_spelled(dtype: str) -> bool:
@@ -109,7 +124,7 @@ class PandasType(pa.ExtensionType):
         values = column.cast(self.storage_type).to_pandas()
         # Arrow takes only pandas' own arrays from here, and of those only a categorical holds objects.
         values = values.astype("category") if self.dtype == MIXED else values
-        with suppress(ValueError):  # Intervals that never recur have stand-ins, and stay text.
+        with suppress(ValueError):  # Stand-ins, as for intervals that never recur, stay text.
             if values.dtype == "category":
                 return values.array.rename_categories(_converted(values.array.categories, self.dtype))
             return _converted(values, self.dtype)
@@ -129,13 +144,15 @@ def _converted(values: Any, dtype: str) -> Any:
         if ends[0].count() < pd.notna(values).sum():
             raise ValueError("not an interval")
         return pd.arrays.IntervalArray.from_arrays(*(ends[i].astype(kind.subtype) for i in (0, 1)), kind.closed)
-    return pd.array(values, dtype) if dtype != UUID else values
+    if dtype == UUID:
+        return values.map(uuid.UUID, na_action="ignore")
+    return pd.arrays.SparseArray(values, fill_value=0 if dtype == _SPARSE_ZERO else None)
 
 
-def _as_written(text: str) -> int | float | str:
-    """The number of which this is Python's spelling, or else the text."""
+def _as_written(text: str) -> bool | int | float | str:
+    """The number or boolean of which this is Python's spelling, or else the text."""
     for kind in int, float:
         with suppress(ValueError):
             if str(number := kind(text)) == text and number == number:
                 return number
-    return text
+    return {"True": True, "False": False}.get(text, text)

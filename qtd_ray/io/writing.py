@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from qtd_ray.io.header import check_names
 from qtd_ray.io.lines import csv_header, csv_lines, json_lines
 from qtd_ray.io.listing import format_of
+from qtd_ray.io.pandas_metadata import as_file
 from qtd_ray.io.parsing import is_list
 from qtd_ray.io.permissions import PUBLIC, Permissions
 from qtd_ray.io.reader import BATCH_BYTES, gathered
@@ -41,7 +42,7 @@ def write_table(tables: pa.Table | Iterable[pa.Table], location: Location, limit
         nonlocal rows
         for table in [tables] if isinstance(tables, pa.Table) else tables:
             rows += len(table)
-            yield table
+            yield as_file(table)
 
     with replacing(location, limit) as file:
         if format in _TEXT:

@@ -274,3 +274,21 @@ def test_inspect_names_the_subject_and_what_is_kept_and_flags_change_both(run):
     run("fit visits.csv --out visits.qtd --max-steps 1")
     first, second = (run(f"sample visits.qtd --rows 8 --first-row {at}").out.splitlines()[1:] for at in (0, 8))
     assert [int(line.split(",")[0]) for line in first + second] == list(60 + np.arange(16) // 4)
+
+
+def test_columns_are_left_out_by_flag_or_by_config(run):
+    Path("c.toml").write_text('[read]\ndrop = ["zip"]')
+    for flags in "--drop debt --config c.toml", "--keep income --keep age":
+        assert [each["name"] for each in json.loads(run(f"inspect loans.csv --json {flags}").out)["columns"]] == [
+            "age",
+            "income",
+        ]
+    assert "the nearest is 'zip'" in run("fit loans.csv --out m.qtd --drop zap").err
+
+
+def test_inspect_and_fit_take_the_same_least_table_and_give_each_notice_once(run):
+    for rows, status in (9, 1), (10, 0):
+        Path("few.csv").write_text("price\n" + "".join(f"${i % 2}\n" for i in range(rows)))
+        for done in run("inspect few.csv"), run("fit few.csv --out m.qtd --max-steps 2 --device cpu"):
+            assert done.status == status and done.err.count("note: 'price': amounts") == 1
+    assert [row["price"] for row in run("sample m.qtd --rows 2 --given price=$1").rows] == ["1", "1"]

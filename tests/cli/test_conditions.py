@@ -35,7 +35,13 @@ def test_syntax(text, condition):
 
 @pytest.mark.parametrize(
     ("texts", "message"),
-    [(["age"], "write grade=A"), (["age>=50"], r"age=50\.\."), (["age=1", "age=2"], "twice"), (["age=1,000"], "1000")],
+    [
+        (["age"], "write grade=A"),
+        (["age>=50"], r"age=50\.\."),
+        (["age=1", "age=2"], "twice"),
+        (["age=1,000"], "1000"),
+        (["age=$1,200"], "1000"),
+    ],
 )
 def test_mistakes(texts, message):
     with pytest.raises(ValueError, match=message):

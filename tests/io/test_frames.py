@@ -75,7 +75,7 @@ def test_for_a_model_only_its_own_columns_are_parsed():
 @pytest.mark.parametrize(
     ("values", "plain"),
     [
-        (pd.cut([1, None], [0, 2]), "(0, 2]"),
+        (pd.cut([1, np.nan], [0, 2]), "(0, 2]"),
         (pd.PeriodIndex(["2020Q3", None], freq="Q"), date(2020, 7, 1)),
         ([uuid.UUID(int=1), None], "00000000-0000-0000-0000-000000000001"),
         (pd.arrays.SparseArray([2.5, np.nan]), 2.5),

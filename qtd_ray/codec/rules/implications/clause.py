@@ -29,9 +29,8 @@ class Clause:
     exceptions: float = 0.0
 
     def __str__(self) -> str:
-        last = self.alternatives[-1]
-        if last.is_bound and self.predicates == (Predicate(last.name, "not in", (None,)), last):
-            return str(last)
+        if self.bound:
+            return str(self.bound)
         return f"if {' and '.join(map(str, self.conditions))} then {' or '.join(map(str, self.alternatives))}"
 
     @classmethod
@@ -52,6 +51,12 @@ class Clause:
     @property
     def predicates(self) -> tuple[Predicate, ...]:
         return self.conditions + self.alternatives
+
+    @property
+    def bound(self) -> Predicate | None:
+        """The comparison with a constant that it comes to, if it only asks that of a column's values."""
+        last = self.predicates[-1]
+        return last if last.is_bound and self.predicates == (Predicate(last.name, "not in", (None,)), last) else None
 
     @property
     def names(self) -> tuple[str, ...]:

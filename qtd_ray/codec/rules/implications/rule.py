@@ -40,7 +40,8 @@ class ImplicationSpec(CellRuleSpec):
             each.check(self.column(each.name, context))
         _cut(self.clauses, context)
         for clause in self.clauses:
-            if all(cells.all() for cells in clause.box(context.columns, cautious=True).values()):
+            only_null = clause.bound and not clause.bound.cells(context.columns[clause.bound.name]).any()
+            if only_null or all(cells.all() for cells in clause.box(context.columns, cautious=True).values()):
                 raise ValueError(f"the training data leave no way to obey the rule {clause}")
             context.forbidding.append(rule := Implication(context.columns, True, (clause,)))
             yield rule.checked(context)
