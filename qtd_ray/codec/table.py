@@ -242,7 +242,7 @@ class TableCodec:
         """Each column. The bits of a rule count towards one of its columns, so that all add up."""
         bits = self._fields.bits_by_column()
         columns = [each.describe(field.type, bits[each.name]) for each, field in self._typed]
-        roles = {**dict.fromkeys(self.derived, "derived"), self.subject: "subject"}
+        roles = dict.fromkeys(self.derived, "derived") | {self.subject or "": "subject"}
         return Listing.of(columns, COLUMN_HEADINGS, (column_row(each, roles.get(each.name)) for each in columns))
 
     def describe_rules(self) -> Listing[RuleDescription]:

@@ -40,7 +40,7 @@ def with_notes(schema: pa.Schema, *origins: pa.Schema) -> pa.Schema:
     """Each field with the notes of its namesakes in ``origins``: the first label, and the first dtype that fits it."""
     fields = []
     for field in schema:
-        notes = {}
+        notes: dict[bytes, bytes] = {}
         for origin in (each.field(field.name) for each in origins[::-1] if each.get_field_index(field.name) >= 0):
             fits = origin.type == field.type or all(map(pa.types.is_dictionary, (origin.type, field.type)))
             notes |= {key: note for key, note in (origin.metadata or {}).items() if key == _LABEL or fits}
@@ -86,7 +86,8 @@ def as_frame(table: pa.Table, *origins: pa.Schema, frame: Any = None) -> pa.Tabl
     """
     fields = list(with_notes(table.schema.remove_metadata(), *origins))
     columns = {field.name: (field, column) for field, column in zip(fields, table.columns, strict=True)}
-    index, names = [], {}
+    index: list[Any] = []
+    names = {}
     if type(frame).__module__.partition(".")[0] == "pandas":
         labels = frame.index
         if type(labels).__name__ == "RangeIndex" and labels.name is None and len(labels) == len(table):

@@ -124,7 +124,8 @@ def test_a_workbook_reads_as_its_cells_show(tmp_path, caplog):
         table = read_table(tmp_path / "t.xlsx", ReadOptions(sheet="Loans", header_row=header_row))
         assert table.to_pydict() == columns | {"typed": [1.5, 2.5]}
         assert table["id"].type == pa.int64()
-    assert "--sheet" in open_source(tmp_path / "t.xlsx").notices[0] and not caplog.records
+    assert "--sheet" in open_source(tmp_path / "t.xlsx").notices[0]
+    assert {record.name for record in caplog.records} == {"qtd_ray"}
     with pytest.raises(ValueError, match=r"no sheet 'loans'.*Loans"):
         open_source(tmp_path / "t.xlsx", ReadOptions(sheet="loans"))
 
