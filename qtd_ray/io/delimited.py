@@ -51,7 +51,8 @@ class DelimitedReader(CellReader):
         self.delimiter = declared or _sniff(lines, default)
         # In standard CSV, neither `\"a` nor `, "a` occurs: a quote inside a cell is doubled, or else ends it.
         mark = re.escape(self.delimiter).encode()
-        self._escape = "\\" if re.search(rb'\\"[^"\s%s]' % mark, head) else None
+        escaped = b'\\"' in head if of_r == " " else re.search(rb'\\"[^"\s%s]' % mark, head)
+        self._escape = "\\" if escaped else None
         padded = self.delimiter == " " or re.search(rb'%s +"[^"\r\n%s]' % (mark, mark), head)
         self._padded = bool(padded) and not of_r
         # Arrow cannot split the rows of a title, which have other lengths, nor tell where a row ends.
