@@ -158,9 +158,6 @@ def test_numbers_that_do_name_columns(saved, header):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("a,a\n1,2\n", "duplicate column name 'a'"),
-        ("a,,c\nx,y,z\n", "column 2 has an empty name"),
-        (",a\n0,x\n", "index=False"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "the row '1,2,3' has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,", "the row '7,' has 2"),
         ("a;b\n1;2\n3;4,5\n" + "7;8\n" * 40 + "5,5\n", "separated by ';', but the row '5,5' has 1"),

@@ -2,13 +2,17 @@
 
 import csv
 import math
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from qtd_ray.io import ReadOptions, open_source, parse_text, read_table
+from qtd_ray.io.clocks import format_durations
+from qtd_ray.io.dates import latest_year
 
 DAYS = [date(2021, 3, 14), date(2021, 4, 2)]
 
@@ -61,6 +65,32 @@ def column(tmp_path):
         (["2021-03-14 09:00:00 UTC"], pa.timestamp("s", "UTC"), [datetime(2021, 3, 14, 9, tzinfo=UTC)]),
         (["[1, 2.5]", "", "[-3e2,null]"], pa.list_(pa.float64(), 2), [[1, 2.5], None, [-300, None]]),
         (["", ""], pa.string(), [None, None]),
+        (["14MAR2021", "2apr21"], pa.date32(), DAYS),
+        (["March 14th, 2021", "2021-Apr-02"], pa.date32(), DAYS),
+        (["14MAR2021:09:30:00", "20210314T093000"], pa.timestamp("s"), [datetime(2021, 3, 14, 9, 30)] * 2),
+        (["2016-10", "10/2016", "Oct 2016", "Oct-16", "2016M10", "2016Q4"], pa.date32(), [date(2016, 10, 1)] * 6),
+        (["2011-11", "2011-12"], pa.date32(), [date(2011, 11, 1), date(2011, 12, 1)]),
+        (["2020-W53", "2021W01"], pa.date32(), [date(2020, 12, 28), date(2021, 1, 4)]),
+        (["09:30", "24:00", "n/a"], pa.time32("s"), [time(9, 30), time(0), None]),
+        (
+            ["9:30 AM", "12:05am", "12 PM", "9.15 p.m."],
+            pa.time32("s"),
+            [time(9, 30), time(0, 5), time(12), time(21, 15)],
+        ),
+        (["09:30:15.25"], pa.time32("ms"), [time(9, 30, 15, 250_000)]),
+        (["59:30", "1:02:03"], pa.duration("s"), [timedelta(minutes=59.5), timedelta(seconds=3723)]),
+        (["25:00:00", "-1 days +23:00:00"], pa.duration("s"), [timedelta(hours=25), timedelta(hours=-1)]),
+        (["1:23.45"], pa.duration("ms"), [timedelta(seconds=83.45)]),
+        (["$1,234.50", "($3.00)", "-$4", "$ (1,000.00)", "$ -"], pa.float64(), [1234.5, -3, -4, -1000, 0]),
+        (["$1,234", "$950"], pa.int64(), [1234, 950]),
+        (["$3.459", "$3.299"], pa.float64(), [3.459, 3.299]),
+        (["45.000 €", "5 €"], pa.int64(), [45_000, 5]),
+        (["1.234,50 €", "1 234,5 €"], pa.float64(), [1234.5, 1234.5]),
+        (["₹1,23,456"], pa.int64(), [123_456]),
+        (["CHF 1'234.50", "7 CHF"], pa.float64(), [1234.5, 7]),
+        (["12.5%", "-3 %", "(4%)", "0"], pa.float64(), [12.5, -3, -4, 0]),
+        (["(5)", "5-", "3"], pa.int64(), [-5, -5, 3]),
+        (["3.10", "3.20", "3.25"], pa.float64(), [3.1, 3.2, 3.25]),
     ],
 )
 def test_spellings(column, cells, kind, values):
@@ -80,6 +110,12 @@ def test_spellings(column, cells, kind, values):
         ["10.0.0.1", "192.168.100.200"],
         ["0x1F", "1e", "12-15"],
         ["1" * 40, "2" * 40],
+        ["3.1", "3.10", "3.9"],
+        ["3.9", "3.10", "3.11"],
+        ["2009-10", "2010-11", "2011-12"],
+        ["2011-12", "2012-13"],
+        ["CAD123", "CAD124"],
+        ["16:9", "4:3"],
     ],
 )
 def test_text_stays_text(column, cells):
@@ -149,7 +185,7 @@ def test_a_vector_is_never_rounded():
         parse_text(["[1.5]"], pa.list_(pa.int64()))
 
 
-def test_amounts_are_text_with_a_notice_until_a_type_is_given(column):
+def test_amounts_in_several_units_are_text_with_a_notice_until_a_type_is_given(column):
     cells = ["$1,200.50", "(3.25)", "4-", "12%"]
     found, notices = column(cells)
     assert found.to_pylist() == cells and "--type NAME=float" in notices
@@ -177,6 +213,48 @@ def test_like_gives_way_to_values_that_it_cannot_hold(column):
     assert column(["2.5"], like=pa.int64())[0].to_pylist() == [2.5]
     assert column(["300"], like=pa.int8())[0].to_pylist() == [300]
     assert column(["2021-01-01 00:00:00.5"], like=pa.timestamp("s"))[0][0].as_py().microsecond == 500_000
+
+
+def test_like_reads_amounts_and_clocks_in_full(column):
+    assert column(["$2.50"], like=pa.int64())[0].to_pylist() == [2.5]
+    assert column(["$2.50"], like=pa.string())[0].to_pylist() == ["$2.50"]
+    assert column(["9:30:00.5"], like=pa.time32("s"))[0].to_pylist() == [time(9, 30, 0, 500_000)]
+    assert column(["3:05:00", "90"], like=pa.duration("s"))[0].cast(pa.int64()).to_pylist() == [11_100, 90]
+
+
+def test_a_quantity_with_uneven_decimals_is_a_number_with_a_notice(column):
+    found, notices = column(["2.5", "2.50", "3.99"])
+    assert found.to_pylist() == [2.5, 2.5, 3.99] and "keeps them apart" in notices
+
+
+def test_two_digit_years_stay_in_the_past_unless_the_option_moves_them(column):
+    days = [date(year, 3, 14) for year in range(1960, 2020)]
+    cells = [f"{day:%m/%d/%y}" for day in days]
+    found, notices = column(cells)
+    assert found.to_pylist() == days and "--last-year" in notices
+    assert column(cells, last_year=2068)[0][0].as_py() == date(2060, 3, 14)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [
+        ("day", 1940, 1999),
+        ("day", 1920, 1999),
+        ("day", 1926, 2025),
+        ("delivery", 2018, 2026),
+        ("birth_date", 1926, 1934),
+        ("maturity", 2030, 2055),
+    ],
+)
+def test_a_run_of_two_digit_years_stays_whole(name, first, last):
+    end = latest_year(name, {year % 100 for year in range(first, last + 1)}, now=2025)
+    assert end - 99 <= first and last <= end
+
+
+@given(st.lists(st.integers(-(10**15), 10**15), min_size=1), st.sampled_from(["s", "ms", "us", "ns"]))
+def test_durations_read_back(ticks, unit):
+    durations = pa.array(ticks, pa.duration(unit))
+    assert parse_text(format_durations(durations), durations.type) == durations
 
 
 def test_a_type_for_a_misspelt_column_is_refused(column):
