@@ -1,4 +1,4 @@
-"""Tables that are already in memory, as Arrow tables: frames, arrays, dicts and lists of rows."""
+"""The reader of tables that are already in memory: frames, arrays, dicts and lists of rows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.io.frame_text import typed
-from qtd_ray.io.header import HEAD_ROWS, numbers_rows, unique_names
+from qtd_ray.io.header import HEAD_ROWS, is_unnamed, numbers_rows, unique_names
 from qtd_ray.io.options import ReadOptions
 from qtd_ray.io.pandas_metadata import INDEX_PREFIX, noted
 from qtd_ray.io.pandas_types import to_column
@@ -57,7 +57,7 @@ def read_frame(data: Any, options: ReadOptions, like: pa.Schema | None, guess: b
     # Columns that a model does not know pass through it as they are.
     table, about_types = typed(pa.table(columns, schema=pa.schema(fields)), options, like, guess and like is None)
     reader = MemoryReader(table, notices=notices + about_types)
-    first = table[0][:HEAD_ROWS].to_pylist() if options.selects(names[0]) else []
+    first = table[0][:HEAD_ROWS].to_pylist() if is_unnamed(given[0]) and options.selects(names[0]) else []
     if first and numbers_rows(given[0], list(map(str, first))):
         reader.row_numbers = names[0]
     return reader
