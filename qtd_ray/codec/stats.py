@@ -117,10 +117,8 @@ class TableStats:
         Raises:
             ValueError: The table has a column that cannot be encoded, or lacks one that ``config`` names.
         """
-        schema, specs = (
-            pa.schema([each.remove_metadata() for each in table.schema]),
-            rule_specs(config, table.column_names),
-        )
+        schema = pa.schema([each.remove_metadata() for each in table.schema])
+        specs = rule_specs(config, schema.names)
         _check_columns(schema, config)
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
