@@ -69,9 +69,8 @@ def measure(variant: str, table: pa.Table, device: str) -> dict[str, str]:
     start = time.perf_counter()
     model = qtd_ray.fit(table, seed=0, device=device, on_progress=reports.append)
     figures = {"a default fit, s": f"{time.perf_counter() - start:.1f}"}
-    figures["a training step, ms"] = (
-        f"{1000 * np.median(np.diff([each.seconds for each in reports]) / np.diff([each.step for each in reports])):.1f}"
-    )
+    spans = np.diff([(each.seconds, each.step) for each in reports], axis=0)
+    figures["a training step, ms"] = f"{1000 * np.median(spans[:, 0] / spans[:, 1]):.1f}"
     if variant == "compiled":
         compile_networks()
     start = time.perf_counter()

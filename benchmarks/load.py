@@ -143,14 +143,14 @@ def in_process_rate(model: qtd_ray.Synthesizer, sampler: str) -> float:
 
 
 async def large_replies(session: aiohttp.ClientSession, rates: dict[str, float], seconds: float) -> None:
-    print("| sampler | format | rows/s | rows per CPU second | in process | share |\n|---|---|---|---|---|---|")
+    print("| sampler | format | rows/s | per CPU second | of one process | over the peer |\n|---|---|---|---|---|---|")
     for sampler, format in [("exact", "json"), ("fast", "json"), ("fast", "csv"), ("fast", "arrow")]:
         await download(session, {"rows": 1000, "sampler": sampler})
         rows = min(int(rates[sampler] * seconds / 2), 1_000_000)
         start, cpu = time.perf_counter(), serving_cpu_seconds()
         await download(session, {"rows": rows, "sampler": sampler, "format": format})
         rate, per_core = rows / (time.perf_counter() - start), rows / (serving_cpu_seconds() - cpu)
-        figures = f"{rate:,.0f} | {per_core:,.0f} | {rates[sampler]:,.0f} | {per_core / rates[sampler]:.0%}"
+        figures = f"{rate:,.0f} | {per_core:,.0f} | {per_core / rates[sampler]:.0%} | {per_core / rates['peer']:.2f}×"
         print(f"| `{sampler}` | {format} | {figures} |", flush=True)
 
 
@@ -165,12 +165,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--seconds", type=float, default=5, help="the length of each phase")
+    parser.add_argument("--peer", type=float, default=np.nan, help="a peer's rows per CPU second, to compare with")
     args = parser.parse_args()
     os.environ["RAY_ADDRESS"] = "local"  # Never load a cluster that others use.
     os.environ.pop("QTD_API_KEY", None)
     torch.set_num_threads(1)
     model = qtd_ray.load(args.model, "cpu")
-    rates = {sampler: in_process_rate(model, sampler) for sampler in ("exact", "fast")}
+    rates = {sampler: in_process_rate(model, sampler) for sampler in ("exact", "fast")} | {"peer": args.peer}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with serving(ServeConfig(args.model, gpus=0, max_replicas=1), port=port) as url:

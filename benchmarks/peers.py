@@ -4,6 +4,7 @@ This script runs in the peers' own environment (``make peers``), and imports not
 
     peers.py fit  PEER FOLDER            fit on FOLDER/train.csv; write three samples and fit.json
     peers.py time PEER FOLDER ROWS...    print the CPU and wall seconds of a warm sample of each size
+    peers.py use  argn FOLDER ROWS...    the same, of each operation on FOLDER/OPERATION.csv
 """
 
 import json
@@ -11,6 +12,8 @@ import pickle
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,14 +64,26 @@ def fit(peer: str, folder: Path) -> None:
 def clock(peer: str, folder: Path, sizes: list[int]) -> None:
     model = pickle.loads((folder / peer / "model.pickle").read_bytes())
     sample(peer, model, 10)
+    print(json.dumps({rows: timed(partial(sample, peer, model, rows), rows) for rows in sizes}))
+
+
+def use(folder: Path, sizes: list[int]) -> None:
+    model = pickle.loads((folder / "argn" / "model.pickle").read_bytes())
+    calls = {"given": lambda rows: model.sample(seed_data=rows), "impute": model.impute, "likelihood": model.log_prob}
     seconds = {}
-    for rows in sizes:
-        repeats = 5 if rows < 1000 else 1
-        cpu, wall = time.process_time(), time.perf_counter()
-        for _ in range(repeats):
-            sample(peer, model, rows)
-        seconds[rows] = {"cpu": (time.process_time() - cpu) / repeats, "wall": (time.perf_counter() - wall) / repeats}
+    for name, call in calls.items():
+        frame = pd.read_csv(folder / f"{name}.csv")
+        call(frame[:10])
+        seconds[name] = {rows: timed(partial(call, frame[:rows]), rows) for rows in sizes}
     print(json.dumps(seconds))
+
+
+def timed(call: Callable[[], object], rows: int) -> dict[str, float]:
+    repeats = 5 if rows < 1000 else 1
+    cpu, wall = time.process_time(), time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return {"cpu": (time.process_time() - cpu) / repeats, "wall": (time.perf_counter() - wall) / repeats}
 
 
 if __name__ == "__main__":
@@ -78,5 +93,7 @@ if __name__ == "__main__":
             fit(peer, Path(folder).resolve())
         case ["time", peer, folder, *sizes]:
             clock(peer, Path(folder).resolve(), [int(size) for size in sizes])
+        case ["use", "argn", folder, *sizes]:
+            use(Path(folder).resolve(), [int(size) for size in sizes])
         case _:
             sys.exit(__doc__)

@@ -37,6 +37,12 @@ class Rival:
         printed = self._run(threads, "time", self.name, folder, *sizes)
         return {int(rows): each for rows, each in json.loads(printed.splitlines()[-1]).items()}
 
+    def operations(self, folder: Path, sizes: list[int]) -> dict[tuple[str, int], float]:
+        """The CPU seconds of each operation, on so many rows of the file in ``folder`` that has its name."""
+        self.fit(folder)
+        printed = json.loads(self._run(1, "use", self.name, folder, *sizes).splitlines()[-1])
+        return {(name, int(rows)): each["cpu"] for name, own in printed.items() for rows, each in own.items()}
+
     def _run(self, threads: int, *words: object) -> str:
         command = [self.python, HERE / "peers.py", *map(str, words)]
         limits = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))

@@ -143,7 +143,7 @@ def generating(folder: Path, options: argparse.Namespace) -> None:
     rows = sum(map(len, model.stream(Request(min(sizes) // 4, seed=0, config=config))))
     alone, alone_cpu = rows / (time.perf_counter() - start), rows / (time.process_time() - start_cpu)
     print(f"One process, one thread, writing nothing: {alone:,.0f} rows/s, {alone_cpu:,.0f} per CPU second")
-    print("| rows | actors | rows/s per actor | of one process | by CPU s of all Ray | actor, driver peak MB |")
+    print("| rows | actors | rows/s each | of one process | by CPU s of all Ray | over the peer | actor, driver MB |")
     for rows, actors in (min(sizes), 1), *((rows, 2) for rows in sizes):
         with Meter().running() as meter:
             request = Request(rows, seed=0, config=config)
@@ -151,7 +151,8 @@ def generating(folder: Path, options: argparse.Namespace) -> None:
         done, seconds, cpu = meter.spent("Generating", since=actors)  # Once every actor has finished a part.
         print(
             f"| {rows:,} | {actors} | {done / seconds / actors:,.0f} | {done / seconds / actors / alone:.0%} "
-            f"| {done / cpu / alone_cpu:.0%} | {meter.peak('MapWorker'):.0f}, {meter.peak('driver'):.0f} |",
+            f"| {done / cpu / alone_cpu:.0%} | {done / cpu / options.peer:.2f}× "
+            f"| {meter.peak('MapWorker'):.0f}, {meter.peak('driver'):.0f} |",
             flush=True,
         )
 
@@ -164,6 +165,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--sampler", default="fast")
     parser.add_argument("--model", help="the model to generate from, in place of one of the made-up table")
+    parser.add_argument("--peer", type=float, default=np.nan, help="a peer's rows per CPU second, to compare with")
     options = parser.parse_args()
     os.environ["RAY_ADDRESS"] = "local"  # Never load a cluster that others use.
     torch.set_num_threads(1)

@@ -11,13 +11,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest.mock import patch
 
 import fidelity
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import psutil
 import torch
 from fitted import arguments, header, row
 from rivals import HERE, PEERS, Rival, add_peers_option
@@ -28,8 +32,8 @@ from qtd_ray.bits import Evidence
 from qtd_ray.models.layers import compute_dtype
 
 CORES = os.cpu_count() or 1
-ROWS = {"fast": 100_000, "exact": 20_480}
-SECTIONS = ("python", "samplers", "cli", "memory", "http", "job")
+ROWS, SAMPLERS, SIZES = 100_000, ("fast", "exact"), [10, 20_000]
+SECTIONS = ("python", "operations", "samplers", "wide", "cli", "http", "job")
 
 Seconds = dict[str, float]
 
@@ -54,19 +58,61 @@ def load(folder: Path) -> qtd_ray.Synthesizer:
     return qtd_ray.load(folder / "qtd" / "model.qtd", "cpu")
 
 
+def without_bfloat16() -> Any:
+    return patch("qtd_ray.models.layers._has_bfloat16", lambda _: False)
+
+
 def in_python(folders: list[Path], peer: Rival) -> None:
-    """Thousands of rows per second, and in brackets the ratio to the peer's."""
-    both = ("peer", "`fast`", "`exact`")
-    header("table", *(f"{name}, {on}" for on in ("1 thread", f"{CORES} cores") for name in both), "one row, ms")
+    """The peer's thousands of rows per second, and the ratio of ours to it: by `fast`, and by `exact`."""
+    cores = f"{CORES} cores"
+    header("table", "peer, 1 thread", "ours", "without bfloat16", f"peer, {cores}", "ours", "one row, ms")
     for folder in folders:
-        model, cells = load(folder), []
-        alone, together = peer.seconds(folder, [1, 100_000], 1), peer.seconds(folder, [100_000], CORES)
-        for threads, theirs in (1, alone[100_000]["cpu"]), (CORES, together[100_000]["wall"]):
-            ours = [rate(model, rows, threads, sampler=sampler) / 1000 for sampler, rows in ROWS.items()]
-            cells += [f"{100 / theirs:.1f}", *(f"{each:.1f} ({each * theirs / 100:.2f}×)" for each in ours)]
+        model = load(folder)
+
+        def ratios(theirs: float, threads: int, model: qtd_ray.Synthesizer = model) -> str:
+            return " / ".join(f"{rate(model, ROWS, threads, sampler=each) / theirs:.2f}×" for each in SAMPLERS)
+
+        alone = peer.seconds(folder, [1, ROWS], 1)
+        cells = [f"{(theirs := ROWS / alone[ROWS]['cpu']) / 1000:.1f}", ratios(theirs, 1)]
+        with without_bfloat16():
+            cells.append(ratios(theirs, 1))
+        theirs = ROWS / peer.seconds(folder, [ROWS], CORES)[ROWS]["wall"]
+        cells += [f"{theirs / 1000:.1f}", ratios(theirs, CORES)]
         model.sample(1)
-        one, theirs = clock(lambda model=model: model.sample(1), 20)["cpu"], alone[1]["cpu"]
-        row(folder.name, *cells, f"{1000 * one:.0f} against {1000 * theirs:.0f} ({one / theirs:.2f}×)")
+        one = clock(partial(model.sample, 1), 20)["cpu"]
+        row(folder.name, *cells, f"{1000 * one:.1f} against {1000 * alone[1]['cpu']:.0f}")
+
+
+def operations(folders: list[Path], peer: Rival) -> None:
+    """Rows given the commonest value of the last column, a fifth of all cells filled, and likelihoods."""
+    header("table", "operation", *(f"{rows:,} rows: {what}" for rows in SIZES for what in ("peer, ms", "our speed")))
+    for folder in folders:
+        model, frame = load(folder), pd.read_csv(folder / "test.csv").sample(max(SIZES), replace=True, random_state=0)
+        given = {frame.columns[-1]: frame.iloc[:, -1].mode()[0]}
+        blanked = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+        calls = {
+            "given": (
+                frame[[*given]].assign(**given),
+                lambda rows, m=model, g=given, **how: m.sample(len(rows), given=g, **how),
+            ),
+            "impute": (blanked, model.impute),
+            "likelihood": (frame, model.likelihood),
+        }
+        for name, (rows, _) in calls.items():
+            rows.to_csv(folder / f"{name}.csv", index=False)
+        theirs = peer.operations(folder, SIZES)
+        for name, (rows, call) in calls.items():
+            cells = []
+            for size in SIZES:
+                call(rows[:10])
+                ours = (
+                    clock(partial(call, rows[:size], sampler=each), 5 if size < 1000 else 1)["cpu"] for each in SAMPLERS
+                )
+                cells += [
+                    f"{1000 * theirs[name, size]:,.0f}",
+                    " / ".join(f"{theirs[name, size] / each:.2g}×" for each in ours),
+                ]
+            row(folder.name, name, *cells)
 
 
 def product_limit(model: qtd_ray.Synthesizer) -> float:
@@ -82,7 +128,7 @@ def sampler_point(folder: Path, sampler: str, steps: int | None = None, tag: str
     model = load(folder)
     nothing, config = Evidence.none(model.codec.layout, 256), qtd_ray.SampleConfig(sampler, steps)
     calls = model.prepared(256).sample(nothing, config, torch.Generator().manual_seed(0)).calls
-    speed = rate(model, ROWS.get(sampler, 2048), sampler=sampler, steps=steps)
+    speed = rate(model, 2048 if sampler == "paper" else ROWS, sampler=sampler, steps=steps)
     auc = fidelity.scores(folder, fidelity.samples(folder / "qtd", sampler, steps, tag)).auc
     return f"{calls:,.0f}", speed, auc
 
@@ -96,7 +142,7 @@ def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
         speed = 100_000 / rival.seconds(folder, [100_000], 1)[100_000]["cpu"]
         found[PEERS[rival.name]] = "", speed, fidelity.scores(folder, rival.samples(folder)).auc
     points = {name: (speed, auc) for name, (_, speed, auc) in found.items()}
-    with patch("qtd_ray.models.layers._has_bfloat16", lambda _: False):
+    with without_bfloat16():
         for sampler in "fast", "exact":
             found[f"{sampler} without bfloat16"] = sampler_point(folder, sampler, tag=" in float32")
     header("sampler", "calls before closing", "speed, over that of `exact`", "`auc`")
@@ -119,35 +165,43 @@ def plot(points: dict[str, tuple[float, float]], title: str, picture: Path) -> N
     plt.savefig(picture, dpi=110)
 
 
+def script(name: str, *words: object) -> None:
+    print(flush=True)
+    subprocess.run([sys.executable, HERE / name, *map(str, words)], check=True)
+
+
 def process(*words: object) -> tuple[float, float]:
     """The wall seconds and the peak megabytes of a Python process on one thread."""
-    command, start = [sys.executable, *map(str, words)], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"}) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    command, start, peak = [sys.executable, *map(str, words)], time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"}) as child:
+        while child.poll() is None:  # A child's own record of its peak starts from its parent's.
+            peak = max(peak, child.memory_info().rss)
+            time.sleep(0.01)
+    if child.returncode:
         sys.exit(f"{' '.join(command)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, peak / 1e6
 
 
-def command_line(model: Path) -> None:
+def command_line(model: Path, peer_rate: float) -> None:
     commands = {
         "import torch": ("-c", "import torch"),
         "qtd-ray --help": ("-m", "qtd_ray", "--help"),
         "qtd-ray sample --rows 10": ("-m", "qtd_ray", "sample", model, "--rows", 10),
     }
-    seconds = {name: np.median([process(*words)[0] for _ in range(5)]) for name, words in commands.items()}
-    header("command", "seconds", "over `import torch`")
-    for name, each in seconds.items():
-        row(f"`{name}`", f"{each:.2f}", f"{each / seconds['import torch']:.2f}")
-
-
-def memory(model: Path) -> None:
-    header("`qtd-ray sample --sampler fast`, to Parquet", "seconds", "rows/s", "peak MB")
-    for rows in 1_000_000, 10_000_000:
+    header("command", "seconds")
+    for name, words in commands.items():
+        row(f"`{name}`", f"{np.median([process(*words)[0] for _ in range(5)]):.2f}")
+    header("`qtd-ray sample`, to Parquet", "rows/s, with the start", "over the peer in Python", "peak MB")
+    for sampler, rows in ("exact", 1_000_000), ("fast", 1_000_000), ("fast", 4_000_000):
         with TemporaryDirectory() as folder:
-            words = "sample", model, "--rows", rows, "--sampler", "fast", "--out", Path(folder, "rows.parquet")
+            words = "sample", model, "--rows", rows, "--sampler", sampler, "--out", Path(folder, "rows.parquet")
             seconds, megabytes = process("-m", "qtd_ray", *words)
-        row(f"{rows:,} rows", f"{seconds:.0f}", f"{rows / seconds:,.0f}", f"{megabytes:.0f}")
+        row(
+            f"{rows:,} by `{sampler}`",
+            f"{rows / seconds:,.0f}",
+            f"{rows / seconds / peer_rate:.2f}×",
+            f"{megabytes:.0f}",
+        )
 
 
 def main() -> None:
@@ -159,13 +213,18 @@ def main() -> None:
     folders = [prepare(name, options.data, options.work) for name in options.tables]
     rivals, model = [Rival(name, options.peers) for name in PEERS], folders[0] / "qtd" / "model.qtd"
     load(folders[0])
+
+    def peer_rate() -> float:
+        return ROWS / rivals[0].seconds(folders[0], [ROWS], 1)[ROWS]["cpu"]
+
     sections = {
         "python": lambda: in_python(folders, rivals[0]),
+        "operations": lambda: operations(folders[:2], rivals[0]),
         "samplers": lambda: samplers(folders[0], rivals, options.work / "speed.png"),
-        "cli": lambda: command_line(model),
-        "memory": lambda: memory(model),
-        "http": lambda: subprocess.run([sys.executable, HERE / "load.py", model], check=True),
-        "job": lambda: subprocess.run([sys.executable, HERE / "scale.py", "generate"], check=True),
+        "wide": lambda: script("wide.py"),
+        "cli": lambda: command_line(model, peer_rate()),
+        "http": lambda: script("load.py", model, "--peer", peer_rate()),
+        "job": lambda: script("scale.py", "generate", "--model", model, "--peer", peer_rate()),
     }
     for name in options.only:
         sections[name]()

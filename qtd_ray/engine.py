@@ -123,7 +123,8 @@ class Engine:
         request, estimates = block.request, np.zeros((0, block.request.draws))
         if request.rows:
             cells, generator = torch.from_numpy(block.cells).to(self.model.device), self._generators(request)[1]
-            estimates = self._fetched(lambda: self.prepared(request.rows).nll_bound(cells, request.draws, generator))
+            score = self.prepared(request.rows).nll_bound
+            estimates = self._fetched(lambda: score(cells, request.draws, generator, request.sampler))
         return request.answer(estimates + block.nats[:, None])
 
     def _fetched(self, run: Callable[[], Tensor]) -> NDArray[Any]:

@@ -21,7 +21,7 @@ from qtd_ray.bits import Cells
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io.conditions import respelled, without_index
-from qtd_ray.models.base import SampleConfig
+from qtd_ray.models.base import SCORED_SAMPLERS, SampleConfig
 
 _USUAL_DRAWS, _MOST_PARTS = 8, 32
 
@@ -179,13 +179,17 @@ class LikelihoodRequest(_TableRequest):
     Attributes:
         draws: Independent estimates to average.
         with_rows: Whether the answer has the table's own columns before the scores.
+        sampler: Whose law to score. That of "fast" is computed exactly, in one pass.
     """
 
     draws: int = _USUAL_DRAWS
     seed: int | None = None
     with_rows: bool = False
+    sampler: str = "exact"
 
     def __post_init__(self) -> None:
+        if self.sampler not in SCORED_SAMPLERS:
+            raise ValueError(f"only {' and '.join(SCORED_SAMPLERS)} have a likelihood, not {self.sampler!r}")
         if self.draws < 2:
             raise ValueError(f"draws must be at least 2 to estimate the error, not {self.draws}")
         _check_count("seed", self.seed or 0, 0)

@@ -181,21 +181,30 @@ class Synthesizer(Engine):
         return ImputeRequest.of(read_table(data, like=self.codec.schema), self.codec.schema, **settings)
 
     def likelihood(
-        self, data: Any, *, draws: int = 8, seed: int | None = None, first_row: int = 0, read: ReadOptions | None = None
+        self,
+        data: Any,
+        *,
+        draws: int = 8,
+        seed: int | None = None,
+        first_row: int = 0,
+        sampler: str = "exact",
+        read: ReadOptions | None = None,
     ) -> pa.Table:
         """For each row, ``nll_bound``: an upper bound on −ln q(row) in nats; and ``nll_error``: its standard error.
 
         Args:
             draws: Independent estimates to average. The error falls with the square root of their number.
             first_row: Where ``data`` stands in a larger table, as in a `Request`.
+            sampler: Whose law q is. For "fast" the bound is the likelihood itself, with no error, and far quicker.
             read: As in `impute`, which keeps a frame's index in the same way.
         """
         table = read_table(data, read, like=self.codec.schema)
-        return as_frame(self._whole(LikelihoodRequest(table, draws, seed, first_row=first_row)), frame=data)
+        request = LikelihoodRequest(table, draws, seed, sampler=sampler, first_row=first_row)
+        return as_frame(self._whole(request), frame=data)
 
-    def nll_bound(self, data: Any, *, draws: int = 8, seed: int | None = None) -> NDArray[np.float64]:
+    def nll_bound(self, data: Any, **settings: Any) -> NDArray[np.float64]:
         """The first column of `likelihood`. The higher it is, the stranger the row."""
-        return self.likelihood(data, draws=draws, seed=seed)["nll_bound"].to_numpy()
+        return self.likelihood(data, **settings)["nll_bound"].to_numpy()
 
 
 def _as_read(codec: TableCodec, source: Source) -> TableCodec:

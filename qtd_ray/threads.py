@@ -19,7 +19,8 @@ import torch
 _MOST_THREADS = 16
 """More would mostly wait for Python's interpreter lock."""
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -107,6 +107,9 @@ def likelihood(
     *,
     out: TableOut = None,
     draws: Annotated[int, Option(min=2, metavar="N", help="Estimates to average: more give a smaller error.")] = 8,
+    sampler: Annotated[
+        Literal["exact", "fast"], Option(help="Whose law to score. That of fast has no error, and is far quicker.")
+    ] = "exact",
     seed: Seed = None,
     device: Device = None,
     read: ReadFlags,
@@ -121,7 +124,8 @@ def likelihood(
     check_table_output(out, model, data)
     synthesizer = qtd_ray.load(model, device)
     table = qtd_ray.read_table(read.open(data, like=synthesizer.codec.schema, guess=has_types(out)))
-    emit(synthesizer.stream(LikelihoodRequest(table, draws, seed, with_rows=True)), out, "Scoring", len(table), data)
+    request = LikelihoodRequest(table, draws, seed, with_rows=True, sampler=sampler)
+    emit(synthesizer.stream(request), out, "Scoring", len(table), data)
 
 
 def report(

@@ -1,5 +1,7 @@
 """AdamW with all its state on the device, the learning rate too, so that a step can be replayed."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
@@ -15,7 +17,7 @@ class AdamW:
         state: For each weight, its ``step``, ``exp_avg`` and ``exp_avg_sq``.
     """
 
-    def __init__(self, *groups: tuple[float, list[Tensor]]) -> None:
+    def __init__(self, *groups: tuple[float, Sequence[Tensor]]) -> None:
         self._groups, weights = groups, [weight for _, group in groups for weight in group]
         self.learning_rate = weights[0].new_zeros(())
         self.state = {

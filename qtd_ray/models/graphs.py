@@ -125,14 +125,16 @@ class _Graph:
         self._graph, self._generator = torch.cuda.CUDAGraph(), torch.Generator("cuda")
         self._inputs = _map(torch.clone, arguments)
         own = (self._generator if isinstance(each, torch.Generator) else each for each in self._inputs)
-        with torch.cuda.stream(_recording_stream(torch.cuda.current_device())):
+        stream, pool = _recording_stream(torch.cuda.current_device()), sibling._graph.pool() if sibling else None
+        with torch.cuda.stream(stream):
             with torch.inference_mode(False):  # The generators get tensors here, which training must be able to change.
                 self._graph.register_generator_state(self._generator)
-                self._graph.capture_begin(sibling and sibling._graph.pool(), capture_error_mode="thread_local")
+                self._graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 self._outputs = step(*own)
             finally:
                 self._graph.capture_end()
+        torch.cuda.current_stream().wait_stream(stream)
 
     def __call__(self, arguments: tuple[Any, ...]) -> Any:
         for own, given in zip(_leaves(self._inputs), _leaves(arguments), strict=True):

@@ -115,7 +115,7 @@ class PreparedAutoregressive:
         return Draw(sample_given(self.reading, self.cube, told, context, len(evidence), generator).T, calls=0)
 
     @torch.inference_mode()
-    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator, sampler: str = "exact") -> Tensor:
         """The likelihood is exact, so every estimate is the same."""
         cells = cells.T.long().contiguous()
         return self.nats(cells, DeviceEvidence.of_context(self.cube, cells))[:, None].expand(-1, draws)

@@ -126,7 +126,7 @@ class Pairwise(nn.Module):
 
     def with_slopes(self, slopes: Tensor) -> Tensor:
         """`weights`, with (F, F) more between the fields' first features."""
-        return self.weights.index_put((self.first[:, None], self.first), slopes, accumulate=True)
+        return torch.zeros_like(self.weights).index_put_((self.first[:, None], self.first), slopes).add_(self.weights)
 
     def terms(self, cells: Tensor, weights: Tensor) -> Tensor:
         """(N, B) what it adds to the logits of each field, given those of the (F, B) cells that are before it."""

@@ -123,7 +123,7 @@ class PreparedGaussian:
         )
         return Draw(torch.from_numpy(cells).to(generator.device), tries * (len(angles) - 1))
 
-    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator, sampler: str = "exact") -> Tensor:
         raise ValueError("this model's method gives no likelihood; fit one with the method 'qtd'")
 
     def _fill(self, cells: Cells, solve: samplers.Solver, angles: list[float], generator: torch.Generator) -> Cells:

@@ -70,5 +70,5 @@ class Coarsening(nn.Module):
         cube = self.coarse
         words = torch.arange(self.most_patterns, device=signs.device)
         chosen = cube.place_of_bit.new_zeros(len(cube.cell_spans), signs.shape[1])
-        chosen.index_add_(0, cube.field_of_bit, (signs > 0) * (1 << cube.place_of_bit))
+        chosen.index_add_(0, cube.field_of_bit, (signs > 0).int() << cube.place_of_bit)
         return (words >> cube.place_of_bit & 1) * 2.0 - 1, chosen.long()

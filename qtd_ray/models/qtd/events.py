@@ -35,9 +35,9 @@ class Stairs(Tensors):
             intercept = np.append(clock.knots[:-1], clock.end) - slope * starts
             parts.append(np.stack([starts, intercept, slope, bound])[:, np.append(np.diff(starts) > 0, True)])
             offset = starts[-1] + 1
-        table, ends = np.hstack(parts), np.array([each[0, [0, -1]] for each in parts]).T
-        table, ends = (torch.from_numpy(each.copy()).to(device, non_blocking=True) for each in (table, ends))
-        return cls(table[0], table[1:]), ends
+        arrays = np.hstack(parts), np.array([each[0, [0, -1]] for each in parts]).T.copy()
+        table, ends = (torch.from_numpy(each).to(device, non_blocking=True) for each in arrays)
+        return cls(table[0].contiguous(), table[1:]), ends
 
     def at(self, arrivals: Tensor) -> tuple[Tensor, Tensor]:
         """u and B(u), where the integral of B reaches the ``arrivals``."""

@@ -193,7 +193,9 @@ class PreparedQTD:
         return self.closing.reading(coarsening.with_leading_bits(evidence, llr), cases)
 
     @torch.inference_mode()
-    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator) -> Tensor:
+    def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator, sampler: str = "exact") -> Tensor:
+        if sampler == "fast":
+            return self.alone.nll_bound(cells, draws, generator)
         cells = cells.T.long().contiguous()
         fine = DeviceEvidence.of_context(self.coarsening.fine, cells)
         coarse, u = self.coarse_context(fine), torch.full_like(fine.free[0], self.stop)
