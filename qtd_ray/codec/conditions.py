@@ -101,7 +101,9 @@ class ConditionsBuilder:
         """In every row: a value, None, a collection of those, or a mapping with ``min`` and ``max``."""
         if isinstance(condition, Mapping):
             return self._confine(column, condition)
-        options = literals.to_array(_options(column, condition), column.name, column.type)
+        options = literals.to_array(
+            [column.literal(each) for each in _options(column, condition)], column.name, column.type
+        )
         if not column.nulls and not arrays.present(options).all():
             raise ValueError(f"column {column.name!r} is never null")
         _refuse(column, options, lenient=False)
@@ -135,7 +137,8 @@ class ConditionsBuilder:
             raise ValueError(f"column {column.name!r}: a range has 'min', 'max' or both, not {list(ends)}")
         if not arrays.is_ordered(column.type):
             raise ValueError(f"column {column.name!r} holds {column.type}, which has no ranges; give its values")
-        low, high = literals.to_bounds(ends.get("min"), ends.get("max"), column.name, column.type)
+        low, high = column.literal(ends.get("min"), 1), column.literal(ends.get("max"), -1)
+        low, high = literals.to_bounds(low, high, column.name, column.type)
         self.allowed[column.name], self.weights[column] = column.between(low, high)
 
     def affected(self) -> Iterator[Rule]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from qtd_ray.codec import arrays
+from qtd_ray.codec.calendars.formats import DigitFormat
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,20 @@ class Draws:
     def plain(self, name: str) -> pa.Array:
         """One column of `table`, in its plain type."""
         return arrays.plain(self.table[name], name, arrays.plain_type(self.table[name].type))
+
+    def read(self, digits: Mapping[str, DigitFormat]) -> Draws:
+        """The same draws, with those of these columns that `table` has as dates and times."""
+        table = self.table
+        for i, name in enumerate(table.column_names):
+            if name in digits:
+                table = table.set_column(i, name, digits[name].read_column(table[name], name)[0])
+        return replace(self, table=table)
+
+    def position(self, name: str, guess: pa.Array | pa.ChunkedArray) -> NDArray[np.intp]:
+        """The position in `table` of each row's first draw that equals its guess."""
+        drawn, rows = self.plain(name), len(guess)
+        wanted = arrays.index_in(arrays.plain(pa.table([guess], [name])[name], name, drawn.type), drawn)
+        return (arrays.index_in(drawn, drawn).reshape(self.count, rows) == wanted).argmax(0) * rows + np.arange(rows)
 
     def instead(
         self, guesses: Mapping[str, pa.Array], rows: NDArray[np.bool_], draw: NDArray[np.intp] | int = 0

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat
+from qtd_ray.codec.calendars.recognition import recognise
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.limits import check_width, most_distinct, sampled_rows
@@ -19,6 +21,7 @@ from qtd_ray.codec.messages import no_such_column, suggestion
 from qtd_ray.codec.numbers.sketch import QuantileSketch
 from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.rules.base import RuleSpec
+from qtd_ray.codec.rules.formulas.rule import FormulaSpec
 from qtd_ray.codec.rules.kinds import rule_specs
 from qtd_ray.codec.sample import RowSample, SampledRows, subject_hashes
 from qtd_ray.codec.summary import ColumnSummary, Statistic
@@ -62,10 +65,10 @@ class ColumnStats:
         parts = tuple(ours.merge(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True))
         return ColumnStats(numbers, texts, parts)
 
-    def summary(self, field: pa.Field, rows: int, sample: SampledRows) -> ColumnSummary:
+    def summary(self, field: pa.Field, rows: int, sample: SampledRows, digits: DigitFormat | None) -> ColumnSummary:
         numbers = self.numbers.summary() if self.numbers else _NO_NUMBERS
         frequencies = self.texts.summary() if self.texts else numbers.frequencies
-        parts = tuple(each.summary() for each in self.parts)
+        parts = tuple(each.summary() for each in self.parts) + ((digits,) if digits else ())
         return ColumnSummary(field.name, field.type, rows, frequencies, numbers, parts, sample)
 
 
@@ -93,13 +96,14 @@ class TableStats:
     They hold real values, rare ones included, and so does their summary: never store or log either.
 
     Attributes:
-        schema: The table's schema, without metadata.
+        schema: The table's schema, without metadata, and with ``digits`` in the types that they are read as.
         rows: How many rows were seen.
         columns: The statistics of each column, by name.
         rules: Those of each declared rule, and of each search for rules.
         sample: Some of the rows.
         subject: The column that they are counted by, if any.
         subjects: One row each of some of its subjects.
+        digits: The format of each column that is declared to hold dates or times as digits.
     """
 
     schema: pa.Schema
@@ -109,6 +113,7 @@ class TableStats:
     sample: RowSample
     subject: str | None
     subjects: RowSample | None
+    digits: Mapping[str, DigitFormat]
 
     @classmethod
     def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
@@ -119,16 +124,19 @@ class TableStats:
         """
         schema, specs = pa.schema([each.remove_metadata() for each in table.schema]), rule_specs(config)
         _check_columns(schema, config)
+        digits = _digit_formats(schema, config.kinds)
+        schema = _as_read(schema, digits)
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
         own = dict(zip(schema.names, table.columns, strict=True))
+        own |= {name: pa.chunked_array([each.read_column(own[name], name)[0]]) for name, each in digits.items()}
         plain = {name: arrays.plain(column, name, arrays.plain_type(column.type)) for name, column in own.items()}
         subject, rows, most = config.named_subject, table.num_rows, sampled_rows(len(schema))
         tally = Tally(most_distinct(len(schema)), config.min_count, subject_hashes(plain, subject) if subject else None)
         columns = {name: ColumnStats.of(name, column, plain[name], tally) for name, column in own.items()}
         rules = {spec: spec.measure(plain, tally) for spec in specs}
         subjects = RowSample.of(plain, rows, most, tally.subjects) if subject else None
-        return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects)
+        return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects, digits)
 
     @classmethod
     def gather(cls, schema: pa.Schema, tables: Iterable[pa.Table], config: CodecConfig = DEFAULTS) -> TableStats:
@@ -148,17 +156,47 @@ class TableStats:
         rules = {spec: stats.merge(other.rules[spec]) for spec, stats in self.rules.items()}
         sample, rows = self.sample.merge(other.sample), self.rows + other.rows
         subjects = self.subjects.merge(other.subjects) if self.subjects and other.subjects else None
-        return TableStats(schema, rows, columns, rules, sample, self.subject, subjects)
+        return TableStats(schema, rows, columns, rules, sample, self.subject, subjects, self.digits)
 
     def summary(self) -> TableSummary:
         sample = SampledRows(self.sample.columns)
-        columns = {each.name: self.columns[each.name].summary(each, self.rows, sample) for each in self.schema}
+        columns = {
+            each.name: self.columns[each.name].summary(each, self.rows, sample, self.digits.get(each.name))
+            for each in self.schema
+        }
         rules = {spec: own.summary() for spec, own in self.rules.items()}
         if not (self.subject and self.subjects):
             return TableSummary(self.schema, self.rows, columns, rules, self.sample.summary())
         for name in self.subject, *sample.constant_within(self.subject):
             columns[name] = replace(columns[name], subject_rows=self.subjects.counts)
         return TableSummary(self.schema, self.rows, columns, rules, self.subjects.columns, self.subjects.distinct)
+
+
+def with_digit_formats(table: TableSummary, config: CodecConfig) -> CodecConfig:
+    """``config``, with a format for each column that is recognised as digits, where the declared rules allow it."""
+    specs = rule_specs(config)
+    # A formula such as time = 100 * hour + minute is about the digits themselves.
+    computed = {
+        name for spec in specs if isinstance(spec, FormulaSpec) for each in spec.declared for name in each.names
+    }
+    free = (each for name, each in table.columns.items() if name not in config.kinds and name not in computed)
+    found = {each.name: form for each in free if (form := recognise(each))}
+    schema = _as_read(table.schema, _digit_formats(table.schema, found))
+    for spec in specs:
+        try:
+            spec.check(schema, {name: kind_named(form, name) for name, form in found.items()})
+        except ValueError:
+            found = {name: form for name, form in found.items() if name not in spec.names}
+    return replace(config, columns={**config.columns, **found})
+
+
+def _digit_formats(schema: pa.Schema, kinds: Mapping[str, str]) -> dict[str, DigitFormat]:
+    declared = (each for each in schema if kinds.get(each.name) in FORMATS and not pa.types.is_null(each.type))
+    return {each.name: DigitFormat(kinds[each.name], each.type) for each in declared}
+
+
+def _as_read(schema: pa.Schema, digits: Mapping[str, DigitFormat]) -> pa.Schema:
+    return pa.schema([each.with_type(digits[each.name].type) if each.name in digits else each for each in schema])
 
 
 def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
@@ -173,8 +211,9 @@ def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
         dtype = arrays.plain_type(schema.field(name).type)
         if not (possible := [kind.kind for kind in kinds_for(dtype)]):
             raise ValueError(f"column {name!r} holds {dtype}, which is not supported; convert it or leave it out")
-        if (wanted := config.kinds.get(name, possible[0])) not in possible:
-            choices = ", ".join(possible)
+        formats = FORMATS if DigitFormat.accepts(dtype) or pa.types.is_null(dtype) else ()
+        if (wanted := config.kinds.get(name, possible[0])) not in (*possible, *formats):
+            choices = ", ".join(possible) + ", or a format of digits such as YYYYMMDD" * bool(formats)
             raise ValueError(f"column {name!r} holds {dtype}, so its kind cannot be {wanted}; choose from {choices}")
 
 

@@ -7,10 +7,13 @@ a ``kind`` tag, and the keys that its kind's `to_record` writes. No Python name 
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
+from dataclasses import replace
 
 import pyarrow as pa
 
 from qtd_ray.codec.arrays import plain_type
+from qtd_ray.codec.calendars.formats import DigitFormat
+from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.kinds import stored_kind
 from qtd_ray.codec.rules.kinds import stored_rule
 from qtd_ray.codec.table import TableCodec
@@ -23,7 +26,12 @@ def _upgrade_v2(old: Record) -> Record:
     return old | {"version": 3}
 
 
-FORMAT = Format("codec", {1: codec_v1.upgrade, 2: _upgrade_v2})
+def _upgrade_v3(old: Record) -> Record:
+    """Version 4 only adds: the cycle of a timestamp's grid, and the format of a column's digits."""
+    return old | {"version": 4}
+
+
+FORMAT = Format("codec", {1: codec_v1.upgrade, 2: _upgrade_v2, 3: _upgrade_v3})
 
 
 def to_record(codec: TableCodec) -> Record:
@@ -48,14 +56,19 @@ def from_record(record: Record, where: object) -> TableCodec:
         raise ValueError(f"the encoding of the columns in {where} is damaged ({error!r})") from None
 
 
+def _column(field: pa.Field, record: Record) -> Column:
+    kind = stored_kind(record["kind"])
+    if "digits" not in record:
+        return kind.from_record(field.name, plain_type(field.type), record)
+    digits = DigitFormat(record["digits"], field.type)
+    return replace(kind.from_record(field.name, digits.type, record), digits=digits)
+
+
 def _read(record: Record) -> TableCodec:
     schema = pa.ipc.read_schema(pa.py_buffer(b64decode(record["schema"])))
     if [each["name"] for each in record["columns"]] != schema.names:
         raise ValueError("the columns are not those of the schema")
-    columns = {
-        field.name: stored_kind(each["kind"]).from_record(field.name, plain_type(field.type), each)
-        for field, each in zip(schema, record["columns"], strict=True)
-    }
+    columns = {field.name: _column(field, each) for field, each in zip(schema, record["columns"], strict=True)}
     rules = tuple(stored_rule(each["kind"]).from_record(each, columns) for each in record["rules"])
     rows, notices = int(record["rows"]), tuple(record["notices"])
     codec = TableCodec(

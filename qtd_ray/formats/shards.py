@@ -36,11 +36,11 @@ def _upgrade_v1(old: Record) -> Record:
 
 
 def _upgrade_v2(old: Record) -> Record:
-    """Version 3 has a newer codec record again. Shards of version 1 have their former fingerprint already."""
+    """Versions 3 and 4 each have a newer codec record again. Older shards have their former fingerprint already."""
     return old if "former_fingerprint" in old else _upgrade_v1(old)
 
 
-FORMAT = Format("shards", {1: _upgrade_v1, 2: _upgrade_v2})
+FORMAT = Format("shards", {1: _upgrade_v1, 2: _upgrade_v2, 3: _upgrade_v2})
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.codec.arrays import is_text, plain, plain_type
+from qtd_ray.codec.arrays import from_numbers, is_text, plain, plain_type, present, to_numbers
+from qtd_ray.codec.calendars.formats import DigitFormat
 from qtd_ray.codec.columns.base import Column, Scale
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig
@@ -94,13 +95,15 @@ class Inputs:
     ) -> Inputs:
         sizes = [len(sample) for sample in samples]
         stacked, keys, repeats = [], [], np.zeros(sum(sizes), bool)
-        kinds, subject = _kinds(samples[0], config)
+        columns, subject = _columns(samples[0], config)
+        kinds = {name: _compared_as(column, config) for name, column in columns.items()}
         subjects = [None if role == 1 else _subjects(each, subject) for role, each in enumerate(samples)]
         shown = facets.Shown(sizes[0], subjects[0], config.min_count)
         for name in samples[0].column_names:
             scale = kinds[name].scale if name in kinds else "vector"
+            parts, digits = [sample[name] for sample in samples], columns[name].digits if name in columns else None
             try:
-                column = _stack([sample[name] for sample in samples], scale)
+                column = _stack([_read(each, name, digits) for each in parts] if digits else parts, scale)
             except (ValueError, pa.ArrowException) as error:
                 raise ValueError(f"the tables disagree on the type of the column {name!r}: {error}") from error
             if scale == "identifier":
@@ -153,14 +156,14 @@ def _overlap(tables: Tables) -> list[str]:
     ]
 
 
-def _kinds(real: pa.Table, config: CodecConfig) -> tuple[dict[str, type[Column]], str | None]:
-    """The kind as which each column is compared, and the subject. Nested columns and rules are slow, so left out."""
+def _columns(real: pa.Table, config: CodecConfig) -> tuple[dict[str, Column], str | None]:
+    """What the codec makes of each column, and the subject. Nested columns and rules are slow, so left out."""
     names = [each.name for each in real.schema if each.name in config.columns or not pa.types.is_nested(each.type)]
     if not names:
         return {}, None
     alone = CodecConfig(config.columns, min_count=config.min_count, ties=False, discover=False, subject=config.subject)
     codec = TableCodec.fit(real.select(names).schema, [real.select(names)], alone)
-    return {column.name: _compared_as(column, config) for column in codec.columns}, codec.subject
+    return {column.name: column for column in codec.columns}, codec.subject
 
 
 def _subjects(table: pa.Table, subject: str | None) -> Subjects:
@@ -179,6 +182,14 @@ def _compared_as(column: Column, config: CodecConfig) -> type[Column]:
         return type(column)
     declared = kind_named(config.columns[column.name], column.name) if column.name in config.columns else None
     return declared if declared and declared.scale == "nominal" else kinds_for(column.type)[0]
+
+
+def _read(column: pa.ChunkedArray, name: str, digits: DigitFormat) -> pa.ChunkedArray:
+    """Digits as dates or times of day. Placeholders, and digits that are no date, count as null."""
+    values, exact = digits.read_column(column, name)
+    dtype = pa.time32("s") if pa.types.is_duration(values.type) else values.type
+    valid = present(values) & exact & ~digits.is_placeholder(values)
+    return pa.chunked_array([from_numbers(to_numbers(values), dtype, valid)])
 
 
 def _stack(parts: list[pa.ChunkedArray], scale: Scale) -> pa.ChunkedArray:

@@ -55,6 +55,15 @@ def found():
 
 
 @pytest.fixture(scope="module")
+def calendars():
+    """The record of a table with a grid, and with dates and times in digits."""
+    months, days, hours, minutes = np.random.default_rng(0).integers(0, [[200], [28], [24], [60]], (4, 300))
+    day = np.r_[[0, 99999999] * 10, (20210101 + months % 12 * 100 + days)[20:]]
+    columns = {"month": months.astype("M8[M]").astype("M8[D]"), "day": day, "time": 100 * hours + minutes}
+    return to_record(fit(columns, discover=False))
+
+
+@pytest.fixture(scope="module")
 def version_1():
     return json.loads((Path(__file__).parents[1] / "stored/v1/shards/_shards.json").read_text())["codec"]
 
@@ -64,9 +73,9 @@ def version_2():
     return json.loads((Path(__file__).parents[1] / "stored/v2/shards/_shards.json").read_text())["codec"]
 
 
-def test_the_tags_and_keys_of_version_3(record):
+def test_the_tags_and_keys_of_the_current_version(record):
     """Files hold these. To change one, add a version and an upgrade."""
-    assert record["version"] == 3
+    assert record["version"] == 4
     assert set(record) == {"version", "schema", "rows", "gray", "notices", "columns", "rules"}
     columns, rules = ({each["kind"]: each for each in record[part]} for part in ("columns", "rules"))
     common = {"kind", "name", "nulls", "withheld"}
@@ -96,7 +105,17 @@ def test_the_tags_and_keys_of_the_rules_that_version_3_added(found):
     assert stride / 10**places == 0.01 and 0 < noise < 1e-9
 
 
-@pytest.mark.parametrize("name", ["record", "found"])
+def test_the_keys_that_version_4_added(calendars):
+    month, day, time = calendars["columns"]
+    common = {"kind", "name", "nulls", "withheld"}
+    assert set(month) == common | COLUMN_KEYS["timestamp"] | {"cycle"} and month["cycle"] == "monthly"
+    assert set(day) == common | COLUMN_KEYS["timestamp"] | {"digits"} and day["digits"] == "YYYYMMDD"
+    assert set(time) == common | NUMBER | {"digits"} and (time["kind"], time["digits"]) == ("number", "hhmm")
+    # The placeholders 0 and 99999999 are stored as these days.
+    assert [str(np.datetime64(day[end], "D")) for end in ("min", "max")] == ["0002-02-15", "9998-04-13"]
+
+
+@pytest.mark.parametrize("name", ["record", "found", "calendars"])
 def test_a_record_is_plain_json_and_reads_back_unchanged(name, request):
     record = request.getfixturevalue(name)
     assert json.loads(json.dumps(record, allow_nan=False)) == record == to_record(from_record(record, "the test"))
@@ -105,12 +124,17 @@ def test_a_record_is_plain_json_and_reads_back_unchanged(name, request):
 def test_an_upgraded_record_is_the_one_that_the_next_release_fitted(version_1, version_2):
     before = copy.deepcopy(version_1)
     assert upgrade(version_1) == version_2
-    assert to_record(from_record(version_1, "the test")) == version_2 | {"version": 3}
+    assert to_record(from_record(version_1, "the test")) == version_2 | {"version": 4}
     assert version_1 == before
 
 
 def test_version_2_changes_in_its_number_alone(version_2):
-    assert to_record(from_record(version_2, "the test")) == version_2 | {"version": 3}
+    assert to_record(from_record(version_2, "the test")) == version_2 | {"version": 4}
+
+
+def test_version_3_changes_in_its_number_alone():
+    version_3 = json.loads((Path(__file__).parents[1] / "stored/v3/shards/_shards.json").read_text())["codec"]
+    assert to_record(from_record(version_3, "the test")) == version_3 | {"version": 4}
 
 
 def test_a_newer_record_is_refused(record):

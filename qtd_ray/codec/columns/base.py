@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
@@ -12,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells, Field
-from qtd_ray.codec import arrays
+from qtd_ray.codec import arrays, literals
+from qtd_ray.codec.calendars.formats import DigitFormat
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record
@@ -38,7 +39,7 @@ class ColumnDescription:
     Attributes:
         name: The column's name.
         type: Its Arrow type.
-        kind: The name of its kind, or ``"constant"``.
+        kind: The name of its kind, or of the format of its digits, or ``"constant"``.
         cells: The cells of all its fields.
         bits: The bits of all its fields.
         withheld: How many training rows have a value that is not kept.
@@ -77,9 +78,10 @@ class Column(ABC):
         kind: The kind's name, for users and in stored records.
         scale: How its values are compared.
         name: The column's name.
-        type: Its plain Arrow type.
+        type: Its plain Arrow type; or the one that its ``digits`` are read as.
         nulls: How many training rows were null. If any, null is the last cell of the first field.
         withheld: How many had a value that is not kept.
+        digits: How the table holds it, if it is a date or a time written in digits.
     """
 
     kind: ClassVar[str]
@@ -89,6 +91,8 @@ class Column(ABC):
     type: pa.DataType
     nulls: int
     withheld: int
+    _: KW_ONLY
+    digits: DigitFormat | None = None
 
     # Choosing the kind, and fitting it
 
@@ -125,9 +129,17 @@ class Column(ABC):
 
     def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
         """What the user should be told of how the column was fitted."""
-        return iter(())
+        if self.digits:
+            other = "category" if arrays.is_text(self.digits.held_as) else "number"
+            yield f"Digits are read as {self.digits.name} (--column NAME={other} keeps one that is no date or time)", 0
 
     # Values and cells
+
+    def read(self, column: pa.ChunkedArray) -> pa.Array:
+        """A table's column as one array of `type`."""
+        if self.digits:
+            return self.digits.read_column(column, self.name)[0]
+        return arrays.plain(column, self.name, self.type)
 
     @property
     @abstractmethod
@@ -167,10 +179,12 @@ class Column(ABC):
 
     def drawn_as(self, field: pa.Field) -> pa.Field:
         """The column's place in the schema of drawn rows. NaN comes out as null, even where the table allowed none."""
+        field = field.with_type(self.digits.held_as) if self.digits else field
         return field.with_nullable(field.nullable or self.nullable)
 
     def cast(self, array: pa.Array, dtype: pa.DataType) -> pa.Array:
         """Decoded values in the schema's type. A dictionary starts with `categories`, so all batches share it."""
+        array = self.digits.write(array) if self.digits else array
         if not pa.types.is_dictionary(dtype):
             return array if array.type == dtype else array.cast(dtype)
         levels = (array if self.categories is None else pa.concat_arrays([self.categories, array])).drop_null().unique()
@@ -180,6 +194,10 @@ class Column(ABC):
         )
 
     # Conditions
+
+    def literal(self, value: Any, inwards: int = 0) -> Any:
+        """A user's value, or with ``inwards`` 1 or -1 the lower or upper end of a range, as one of `type`."""
+        return self.digits.literal(value, self.name, inwards) if self.digits else value
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         """Why values cannot be conditions. Real rows hold withheld values, so a ``lenient`` check allows those."""
@@ -196,6 +214,10 @@ class Column(ABC):
 
     # Describing and storing
 
+    def shown(self, array: pa.Array) -> list[Any]:
+        """Values of `type` as a user writes them."""
+        return literals.to_json(self.digits.write(array) if self.digits else array)
+
     def kept(self) -> str:
         """What a model holds of the column's real values, for a user to read."""
         return "no value"
@@ -208,13 +230,14 @@ class Column(ABC):
         """For a column of this type in the schema, which takes so many bits of a row."""
         cells, details = sum(each.size for each in self.fields if each.size > 1) or 1, self.details()
         constant = cells == 1 and not self.withheld and details.get("min") == details.get("max")
-        details = {"kind": "constant" if constant else self.kind} | details
+        details = {"kind": "constant" if constant else self.digits.name if self.digits else self.kind} | details
         details |= {"withheld": self.withheld, "nullable": self.nullable, "kept": self.kept()}
         return ColumnDescription(self.name, str(dtype), cells=cells, bits=bits, **details)
 
     def to_record(self) -> Record:
         """All that was fitted, as JSON. A kind adds its own keys to these."""
-        return {"nulls": self.nulls, "withheld": self.withheld}
+        digits = {"digits": self.digits.name} if self.digits else {}
+        return {"nulls": self.nulls, "withheld": self.withheld} | digits
 
     @classmethod
     def from_record(cls, name: str, dtype: pa.DataType, record: Record) -> Self:

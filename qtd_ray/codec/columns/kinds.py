@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 import pyarrow as pa
 
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat
 from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.categorical import Category
 from qtd_ray.codec.columns.empty import Empty
@@ -21,11 +23,14 @@ KINDS: tuple[type[Column], ...] = (Number, Key, Category, Timestamp, FreeText, V
 
 
 def kind_named(name: str, column: str) -> type[Column]:
-    """The kind that a user declared for ``column``."""
+    """The kind that a user declared for ``column``. A format of digits has the kind of what it is read as."""
+    if name in FORMATS:
+        return kinds_for(DigitFormat(name, pa.string()).type)[0]
     for kind in KINDS:
         if kind.kind == name:
             return kind
     names = [kind.kind for kind in KINDS]
+    names += FORMATS if set(str(name).upper()) <= set("YMDHS") else ()
     raise ValueError(f"column {column!r}: {name!r} is not a kind of column; {suggestion(str(name), names)}")
 
 
@@ -55,6 +60,7 @@ def choose_kind(summary: ColumnSummary, settings: FitSettings, guess: bool = Tru
 
 def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True) -> Column:
     """The encoding of a column as the kind that `choose_kind` gives."""
-    if not summary.present:
-        return Empty.fit(summary, settings)
-    return choose_kind(summary, settings, guess).fit(summary, settings) or Empty.fit(summary, settings)
+    fitted = choose_kind(summary, settings, guess).fit(summary, settings) if summary.present else None
+    column = fitted or Empty.fit(summary, settings)
+    digits = next((each for each in summary.parts if isinstance(each, DigitFormat)), None)
+    return replace(column, digits=digits) if digits else column

@@ -55,9 +55,19 @@ class Number(OrderedColumn):
 
     @classmethod
     def of(
-        cls, name: str, dtype: pa.DataType, numbers: Distribution, rows: int, settings: FitSettings
+        cls,
+        name: str,
+        dtype: pa.DataType,
+        numbers: Distribution,
+        rows: int,
+        settings: FitSettings,
+        grid: Numbers | None = None,
     ) -> Number | None:
-        """Up to 2^bits cells, null among them; or None if there are so few values that all are extremes."""
+        """Up to 2^bits cells, null among them; or None if there are so few values that all are extremes.
+
+        Args:
+            grid: Whole numbers that most values keep to, and so do those that are drawn.
+        """
         points, nulls = numbers.points, rows - numbers.rows
         kept, cells = retained(points, settings.min_count), max(1, 2**settings.bits - (nulls > 0))
         if not len(inside := points[kept]):
@@ -66,7 +76,7 @@ class Number(OrderedColumn):
         if settings.grid == "uniform":
             edges, mixture = _uniform(points, kept, cells, half, dtype)
         else:
-            edges, mixture = _quantiles(points, kept, cells, settings.min_count)
+            edges, mixture = _quantiles(points, kept, cells, settings.min_count, grid)
         weights = points.weights * numbers.unit
         counts = np.bincount(edges.searchsorted(points.values, "right"), weights, mixture.cells).astype(float)
         np.add.at(counts, [0, -1], numbers.infinite)
@@ -199,7 +209,9 @@ class Number(OrderedColumn):
         return cls(name, dtype, *row_counts(record), edges, counts, mixture)
 
 
-def _quantiles(points: WeightedValues, kept: slice, cells: int, min_count: int) -> tuple[Numbers, Mixture]:
+def _quantiles(
+    points: WeightedValues, kept: slice, cells: int, min_count: int, grid: Numbers | None
+) -> tuple[Numbers, Mixture]:
     """Cells that follow the data. Of a few codes or counts, each that may be kept has a cell to itself."""
     inside = points[kept]
     frequent = np.flatnonzero(inside.support >= min_count)
@@ -209,7 +221,7 @@ def _quantiles(points: WeightedValues, kept: slice, cells: int, min_count: int) 
     edges = edges_at(inside, cuts, min_count)
     if few and len(frequent) == len(inside):
         return edges, Mixture(Progressions.single(inside.values), frequent, inside.weights, len(inside))
-    return edges, fit_mixture(points, kept, edges, min_count)
+    return edges, fit_mixture(points, kept, edges, min_count, grid)
 
 
 def _uniform(

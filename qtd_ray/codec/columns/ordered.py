@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.bits import Cells
-from qtd_ray.codec import arrays, literals
+from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Notice
 from qtd_ray.codec.draws import Draws
@@ -67,6 +67,15 @@ class OrderedColumn(Column):
         """Whether every value that can be drawn is a spike."""
         return False
 
+    @property
+    def options(self) -> Numbers | None:
+        """The values that a rule may give it, in order, if they are a finite set."""
+        return self.spikes if self.is_enumerated else None
+
+    def on_grid(self, values: Numbers) -> Numbers:
+        """The nearest values on the column's grid, if it has one that is no mere step."""
+        return values
+
     def is_multivalued(self, cells: Cells) -> Mask:
         """Which of the (f, B) cells hold more than one value."""
         return (cells[0] >= 0) & (cells[0] < self.fields[0].ordered)
@@ -77,7 +86,8 @@ class OrderedColumn(Column):
         return self.type == pa.uint64() and self.bounds[0] < 0
 
     def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
-        return tail_notices(self, summary, settings)
+        yield from super().notices(summary, settings)
+        yield from tail_notices(self, summary, settings)
 
     def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
         values, valid = self.draw(cells, rng)
@@ -97,7 +107,7 @@ class OrderedColumn(Column):
             if self.is_enumerated:
                 nearest = np.abs(self.spikes / 2 - values[row] / 2).argmin()
                 hint = f"the nearest is {self._shown(self.spikes)[nearest]}"
-            yield f"has no value {literals.to_json(array[row : row + 1])[0]}; {hint}"
+            yield f"has no value {self.shown(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
         low, high = (None, None) if self.wraps else self._shown(np.array(self.bounds))
@@ -110,4 +120,4 @@ class OrderedColumn(Column):
         return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
 
     def _shown(self, values: Numbers) -> list[Any]:
-        return literals.to_json(arrays.from_numbers(values, self.type))
+        return self.shown(arrays.from_numbers(values, self.type))

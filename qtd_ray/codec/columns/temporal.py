@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from qtd_ray.bits import FREE, Cells, Field
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.calendars.grids import find_grid
 from qtd_ray.codec.columns.base import Weights, field_of, row_counts
 from qtd_ray.codec.columns.numeric import Number
 from qtd_ray.codec.columns.ordered import OrderedColumn
@@ -113,10 +114,11 @@ class Timestamp(OrderedColumn):
 
     Attributes:
         day: Days since 1970.
-        weekdays: The training rows of each weekday; empty if every day has a cell of its own.
+        weekdays: The training rows of each weekday; empty if every day has a cell of its own, or the cycle is monthly.
         time: Ticks since midnight.
         low: The first instant that can be drawn.
         high: The last.
+        cycle: That of the `Grid` that the days keep to, if they have one.
     """
 
     kind = "timestamp"
@@ -126,6 +128,7 @@ class Timestamp(OrderedColumn):
     time: Number
     low: int
     high: int
+    cycle: str = ""
 
     @classmethod
     def is_default_for(cls, dtype: pa.DataType) -> bool:
@@ -140,13 +143,16 @@ class Timestamp(OrderedColumn):
     def fit(cls, summary: ColumnSummary, settings: FitSettings) -> Timestamp | None:
         name, dtype, calendar = summary.name, summary.type, summary.part(CalendarSummary)
         instants, days = summary.numbers.points, calendar.days.points
-        day = Number.of(name, pa.date32(), calendar.days, summary.rows, settings)
+        grid = find_grid(days, settings.min_count) if settings.grid == "quantile" else None
+        day = Number.of(name, pa.date32(), calendar.days, summary.rows, settings, grid.days if grid else None)
         time = Number.of(name, _time_type(dtype), calendar.times, summary.rows, settings)
         kept = retained(instants, settings.min_count)
         if day is None or time is None or not len(instants[kept]):
             return None
-        rows = days.weights * calendar.days.unit
-        weekdays = np.zeros(0) if day.mixture.single_valued.all() else np.bincount(_weekday(days.values), rows, 7)
+        rows, cycle = days.weights * calendar.days.unit, grid.cycle if grid else ""
+        # A cell has few monthly dates, so a weekday that was drawn would often leave it only strays.
+        incidental = day.is_enumerated or cycle == "monthly"
+        weekdays = np.zeros(0) if incidental else np.bincount(_weekday(days.values), rows, 7)
         if not weekdays.all():
             split = _by_weekday(day.mixture, weekdays > 0)
             mixture = replace(split, cell=split.cell // 7, cells=day.mixture.cells)
@@ -154,7 +160,7 @@ class Timestamp(OrderedColumn):
         time = time if time.mixture.cells > 1 else replace(time, nulls=0)
         low, high = (int(limit[0]) for limit in outer_limits(instants, kept, settings.min_count))
         withheld = round((instants.weights.sum() - instants[kept].weights.sum()) * summary.numbers.unit)
-        whole = cls(name, dtype, day.nulls, withheld, day, weekdays.astype(float), time, low, high)
+        whole = cls(name, dtype, day.nulls, withheld, day, weekdays.astype(float), time, low, high, cycle)
         if not (parts := whole._parts):
             return None
         ends = np.array([[(days.mixture.bounds[end], times.bounds[end]) for end in (0, 1)] for times, days in parts])
@@ -219,6 +225,23 @@ class Timestamp(OrderedColumn):
     def is_enumerated(self) -> bool:
         return self.day.is_enumerated and self.time.is_enumerated and self.time.mixture.cells == 1
 
+    @property
+    def options(self) -> Numbers | None:
+        if not self.cycle or not self.time.is_enumerated or self.time.mixture.cells > 1:
+            return super().options
+        return _instants(self._grid, self.time.spikes, self.type)
+
+    def on_grid(self, values: Numbers) -> Numbers:
+        if not self.cycle or not len(grid := self._grid):
+            return values
+        days, times = day_and_time(values, self.type)
+        return _instants(grid[((grid[1:] + grid[:-1]) / 2).searchsorted(days)], times, self.type)
+
+    @cached_property
+    def _grid(self) -> Numbers:
+        """The days that can be drawn, but for strays that do not recur."""
+        return np.unique(self.day.mixture.components.first[self.day.mixture.components.count == 1])
+
     def supports(self, values: Numbers) -> Mask:
         days, times = day_and_time(values, self.type)
         return self.day.supports(days) & self.time.supports(times)
@@ -263,15 +286,19 @@ class Timestamp(OrderedColumn):
         }
 
     def kept(self) -> str:
-        return f"of the days, {self.day.kept()}" + f"; of the times, {self.time.kept()}" * (self.time.mixture.cells > 1)
+        days = f"frequent values and a histogram on a {self.cycle} grid" if self.cycle else self.day.kept()
+        days = self.day.kept() if self.day.is_enumerated else days
+        return f"of the days, {days}" + f"; of the times, {self.time.kept()}" * (self.time.mixture.cells > 1)
 
     def to_record(self) -> Record:
         parts = {"day": self.day.to_record(), "weekdays": self.weekdays.tolist(), "time": self.time.to_record()}
-        return super().to_record() | parts | {"min": self.low, "max": self.high}
+        cycle = {"cycle": self.cycle} if self.cycle else {}
+        return super().to_record() | parts | {"min": self.low, "max": self.high} | cycle
 
     @classmethod
     def from_record(cls, name: str, dtype: pa.DataType, record: Record) -> Timestamp:
         day = Number.from_record(name, pa.date32(), record["day"])
         weekdays = read_array(record["weekdays"], np.float64, 7 if record["weekdays"] else 0)
         time = Number.from_record(name, _time_type(dtype), record["time"])
-        return cls(name, dtype, *row_counts(record), day, weekdays, time, int(record["min"]), int(record["max"]))
+        low, high, cycle = int(record["min"]), int(record["max"]), str(record.get("cycle", ""))
+        return cls(name, dtype, *row_counts(record), day, weekdays, time, low, high, cycle)

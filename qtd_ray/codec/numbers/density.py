@@ -29,8 +29,14 @@ MOST_RECURRING = 4096
 BINS_PER_CELL = 4
 
 
-def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: int) -> Mixture:
-    """The mixture of ``points[kept]``. It extends a little beyond them, but never to a withheld extreme."""
+def fit_mixture(
+    points: WeightedValues, kept: slice, edges: Numbers, min_count: int, grid: Numbers | None = None
+) -> Mixture:
+    """The mixture of ``points[kept]``. It extends a little beyond them, but never to a withheld extreme.
+
+    Args:
+        grid: Ascending whole numbers that most values keep to, in place of lattices.
+    """
     inside = points[kept]
     recurs = _recurring(inside, min_count)
     atoms, rest = inside[recurs], inside[~recurs]
@@ -44,9 +50,13 @@ def fit_mixture(points: WeightedValues, kept: slice, edges: Numbers, min_count: 
         low, high = _blurred(low, high, np.add.reduceat(rest.weights, starts) < min_count)
         low = np.maximum(low, np.r_[floor, edges][cell[starts]])
         high = np.minimum(high, np.r_[just_below(edges), ceiling][cell[starts]])
-        lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
-        components, masses = components + lattices, [np.maximum(atoms.weights - covered, 0), *rows]
-        cells += [cell[starts]] * len(lattices)
+        if grid is None:
+            lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
+            components, masses = components + lattices, [np.maximum(atoms.weights - covered, 0), *rows]
+            cells += [cell[starts]] * len(lattices)
+        else:
+            spread, shares, bins = _grid_components(rest, starts, low, high, np.setdiff1d(grid, atoms.values))
+            components, masses, cells = [*components, spread], [*masses, shares], [*cells, cell[starts][bins]]
     mass = np.concatenate(masses).round(3)
     return Mixture.of(Progressions.concatenate(components), np.concatenate(cells), mass, len(edges) + 1)
 
@@ -122,6 +132,23 @@ def _steps(values: Numbers, levels: NDArray[np.int8], atoms: Numbers) -> dict[in
         return {occurring[0]: step}
     strides = {level: lcm(shared, step * 10 ** (places - digits)) for level, (step, _, digits) in own.items()}
     return {level: (stride, 0, places) for level, stride in strides.items() if stride < 2**62}
+
+
+def _grid_components(
+    rest: WeightedValues, starts: NDArray[np.intp], low: Numbers, high: Numbers, grid: Numbers
+) -> tuple[Progressions, NDArray[np.float64], NDArray[np.intp]]:
+    """Share a bin's rows on the grid evenly among all its grid points, and its strays among all its whole numbers.
+
+    Returns:
+        The components, the rows of each, and its bin.
+    """
+    hits = np.isin(rest.values, grid)
+    on, off = (np.add.reduceat(rest.weights * each, starts) for each in (hits, ~hits))
+    first, stop = grid.searchsorted(low), grid.searchsorted(high, "right")
+    bins = np.repeat(np.arange(len(starts)), sizes := stop - first)
+    points = grid[np.arange(len(bins)) + (stop - np.cumsum(sizes))[bins]]
+    components = Progressions.concatenate([Progressions.single(points), Progressions.lattice(low, high, 1)])
+    return components, np.r_[on[bins] / sizes[bins], off], np.r_[bins, np.arange(len(starts))]
 
 
 def _lattice_components(

@@ -79,7 +79,7 @@ def test_an_identifier_that_repeats_is_recognised(name, values):
 @pytest.mark.parametrize(("name", "values"), KEPT.values(), ids=KEPT)
 def test_an_ordinary_column_stays_though_another_follows_from_it(name, values):
     codec = grouped(**{name: values}, size=np.argsort(np.argsort(values)) // 10)
-    assert summary(codec, name).kind in ("category", "number") and codec.subject is None
+    assert summary(codec, name).kind in ("category", "number", "YYYYMMDD") and codec.subject is None
     assert not summary(codec, name).withheld
 
 
