@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
-from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat, DigitStats
 from qtd_ray.codec.calendars.recognition import recognise
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
@@ -36,7 +36,7 @@ class ColumnStats:
     Attributes:
         numbers: Its values as numbers, unless they are text.
         texts: Its values as text, if numbers do not hold them exactly.
-        parts: What the kinds that accept its type measured for themselves.
+        parts: What the kinds that accept its type measured for themselves, and any `DigitStats`.
     """
 
     numbers: Statistic | None
@@ -65,10 +65,10 @@ class ColumnStats:
         parts = tuple(ours.merge(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True))
         return ColumnStats(numbers, texts, parts)
 
-    def summary(self, field: pa.Field, rows: int, sample: SampledRows, digits: DigitFormat | None) -> ColumnSummary:
+    def summary(self, field: pa.Field, rows: int, sample: SampledRows) -> ColumnSummary:
         numbers = self.numbers.summary() if self.numbers else _NO_NUMBERS
         frequencies = self.texts.summary() if self.texts else numbers.frequencies
-        parts = tuple(each.summary() for each in self.parts) + ((digits,) if digits else ())
+        parts = tuple(each.summary() for each in self.parts)
         return ColumnSummary(field.name, field.type, rows, frequencies, numbers, parts, sample)
 
 
@@ -96,14 +96,13 @@ class TableStats:
     They hold real values, rare ones included, and so does their summary: never store or log either.
 
     Attributes:
-        schema: The table's schema, without metadata, and with ``digits`` in the types that they are read as.
+        schema: The table's schema, without metadata, and with digits in the types that they are read as.
         rows: How many rows were seen.
         columns: The statistics of each column, by name.
         rules: Those of each declared rule, and of each search for rules.
         sample: Some of the rows.
         subject: The column that they are counted by, if any.
         subjects: One row each of some of its subjects.
-        digits: The format of each column that is declared to hold dates or times as digits.
     """
 
     schema: pa.Schema
@@ -113,7 +112,6 @@ class TableStats:
     sample: RowSample
     subject: str | None
     subjects: RowSample | None
-    digits: Mapping[str, DigitFormat]
 
     @classmethod
     def of(cls, table: pa.Table, config: CodecConfig = DEFAULTS) -> TableStats:
@@ -129,14 +127,17 @@ class TableStats:
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
         own = dict(zip(schema.names, table.columns, strict=True))
-        own |= {name: pa.chunked_array([each.read_column(own[name], name)[0]]) for name, each in digits.items()}
+        read = {name: each.read_column(own[name], name) for name, each in digits.items()}
+        own |= {name: pa.chunked_array([values]) for name, (values, _) in read.items()}
         plain = {name: arrays.plain(column, name, arrays.plain_type(column.type)) for name, column in own.items()}
         subject, rows, most = config.named_subject, table.num_rows, sampled_rows(len(schema))
         tally = Tally(most_distinct(len(schema)), config.min_count, subject_hashes(plain, subject) if subject else None)
         columns = {name: ColumnStats.of(name, column, plain[name], tally) for name, column in own.items()}
+        for name, (_, exact) in read.items():
+            columns[name] = replace(columns[name], parts=(*columns[name].parts, DigitStats.of(digits[name], exact)))
         rules = {spec: spec.measure(plain, tally) for spec in specs}
         subjects = RowSample.of(plain, rows, most, tally.subjects) if subject else None
-        return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects, digits)
+        return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects)
 
     @classmethod
     def gather(cls, schema: pa.Schema, tables: Iterable[pa.Table], config: CodecConfig = DEFAULTS) -> TableStats:
@@ -156,14 +157,11 @@ class TableStats:
         rules = {spec: stats.merge(other.rules[spec]) for spec, stats in self.rules.items()}
         sample, rows = self.sample.merge(other.sample), self.rows + other.rows
         subjects = self.subjects.merge(other.subjects) if self.subjects and other.subjects else None
-        return TableStats(schema, rows, columns, rules, sample, self.subject, subjects, self.digits)
+        return TableStats(schema, rows, columns, rules, sample, self.subject, subjects)
 
     def summary(self) -> TableSummary:
         sample = SampledRows(self.sample.columns)
-        columns = {
-            each.name: self.columns[each.name].summary(each, self.rows, sample, self.digits.get(each.name))
-            for each in self.schema
-        }
+        columns = {each.name: self.columns[each.name].summary(each, self.rows, sample) for each in self.schema}
         rules = {spec: own.summary() for spec, own in self.rules.items()}
         if not (self.subject and self.subjects):
             return TableSummary(self.schema, self.rows, columns, rules, self.sample.summary())

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qtd_ray.codec.arrays import from_numbers, is_text, plain, plain_type, present, to_numbers
-from qtd_ray.codec.calendars.formats import DigitFormat
+from qtd_ray.codec.arrays import from_numbers, is_text, plain, plain_type, to_numbers
+from qtd_ray.codec.calendars.formats import DigitFormat, meaningful
 from qtd_ray.codec.columns.base import Column, Scale
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig
@@ -188,8 +188,7 @@ def _read(column: pa.ChunkedArray, name: str, digits: DigitFormat) -> pa.Chunked
     """Digits as dates or times of day. Placeholders, and digits that are no date, count as null."""
     values, exact = digits.read_column(column, name)
     dtype = pa.time32("s") if pa.types.is_duration(values.type) else values.type
-    valid = present(values) & exact & ~digits.is_placeholder(values)
-    return pa.chunked_array([from_numbers(to_numbers(values), dtype, valid)])
+    return pa.chunked_array([from_numbers(to_numbers(values), dtype, exact & meaningful(values))])
 
 
 def _stack(parts: list[pa.ChunkedArray], scale: Scale) -> pa.ChunkedArray:

@@ -161,3 +161,18 @@ def test_a_category_with_levels_near_the_threshold_does_not_skew_detection():
     for report in (compare(real, fresh), compare(real, withheld, holdout=holdout)):
         assert report.scores["auc"] == pytest.approx(0.5, abs=0.03)
         assert report.scores["floor_auc"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_dates_and_times_in_digits_are_compared_by_the_calendar():
+    def table(seed, days):
+        rng = np.random.default_rng(seed)
+        texts = [
+            each.strftime("%m%d%Y") for each in days(np.datetime64("2021-01-04"), rng.integers(500, size=ROWS)).tolist()
+        ]
+        times = 100 * rng.integers(24, size=ROWS) + rng.integers(60, size=ROWS)
+        return pa.table({"day": texts, "at": np.where(np.arange(ROWS) % 9, times, 9999)})
+
+    report = compare(table(0, np.busday_offset), table(1, np.add))
+    weekend = [bar for bar in cards(report)["day · weekday"]["bars"] if bar["real"] == 0]
+    assert sum(bar["synthetic"] for bar in weekend) == pytest.approx(2 / 7, abs=0.05)
+    assert cards(report)["at"]["bars"][-1]["real"] == pytest.approx(1 / 9, abs=0.01)

@@ -157,10 +157,6 @@ class DigitFormat:
         """Whether the digits can say all these values exactly."""
         return self.read(self.texts(array))[0].equals(array.cast(self.type))
 
-    def is_placeholder(self, array: pa.Array) -> Mask:
-        """Which values of `type` stand for "none" or "unknown"."""
-        return np.isin(arrays.to_numbers(array) * self._tick // DAY, self._placeholder_days)
-
     def literal(self, value: Any, column: str, inwards: int = 0) -> Any:
         """A value of a condition or a rule, as `literals` takes it for `type`. A date may also be written as one.
 
@@ -193,6 +189,36 @@ class DigitFormat:
     def _placeholder_days(self) -> Numbers:
         numbers = arrays.to_numbers(self._placeholders.cast(pa.int64()))
         return np.where(numbers < 10 ** (self.width - 1), _EARLY, _LATE) + np.arange(len(numbers))
+
+
+@dataclass(frozen=True)
+class DigitStats:
+    """The format that a column was read in, and in how many rows it is not valid."""
+
+    digits: DigitFormat
+    invalid: int
+
+    @classmethod
+    def of(cls, digits: DigitFormat, exact: Mask) -> DigitStats:
+        return cls(digits, int(np.count_nonzero(~exact)))
+
+    def merge(self, other: DigitStats) -> DigitStats:
+        return DigitStats(self.digits, self.invalid + other.invalid)
+
+    def summary(self) -> DigitStats:
+        return self
+
+
+def are_placeholders(days: Numbers) -> Mask:
+    """Which days since 1970 are those that "none" or "unknown" is read as."""
+    return np.any([(days >= first) & (days < first + len(_PLACEHOLDERS)) for first in (_EARLY, _LATE)], axis=0)
+
+
+def meaningful(array: pa.Array) -> Mask:
+    """Which values of any column are present, and no placeholder."""
+    if array.type not in (pa.date32(), pa.timestamp("s"), pa.duration("s")):
+        return arrays.present(array)
+    return arrays.present(array) & ~are_placeholders(arrays.to_numbers(array) // arrays.ticks_per_day(array.type))
 
 
 def whole_numbers(array: pa.Array) -> tuple[Numbers, Mask, Mask]:

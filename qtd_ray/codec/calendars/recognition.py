@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Numbers
-from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat, whole_numbers
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat, meaningful, whole_numbers
 from qtd_ray.codec.identifiers.hints import hint
 from qtd_ray.codec.numbers.digits import roundness
 from qtd_ray.codec.summary import ColumnSummary
@@ -44,7 +44,7 @@ def recognise(summary: ColumnSummary) -> str | None:
     found = []
     for each in (DigitFormat(name, summary.type) for name in FORMATS):
         may_be = 0 <= each.width - digits <= 1 and (text or len(each.name) == each.width)
-        if may_be and _is_evident(each, distinct, named.about) and _fits(each, summary.sample.columns[summary.name]):
+        if may_be and _is_evident(each, distinct, named.about) and _fits(each, summary):
             found.append((_preference(each, numbers), each.name))
     return max(found, key=lambda each: each[0])[1] if found else None
 
@@ -52,8 +52,8 @@ def recognise(summary: ColumnSummary) -> str | None:
 def _is_evident(digits: DigitFormat, distinct: pa.Array, about: str) -> bool:
     """Whether these values are far likelier in this format than as other numbers. A name only moves the bar."""
     values, exact = digits.read(distinct)
-    numbers = whole_numbers(distinct)[0][~digits.is_placeholder(values)]
-    valid = _are_plausible(digits, numbers) & exact[~digits.is_placeholder(values)]
+    numbers = whole_numbers(distinct)[0][telling := meaningful(values)]
+    valid = _are_plausible(digits, numbers) & exact[telling]
     if valid.sum() < max(3, 0.8 * len(numbers)):
         return False
     if digits.widths.get("Y") != 4 and (about == "thing" or not _is_spread(digits, numbers[valid], about == "time")):
@@ -74,7 +74,8 @@ def _is_spread(digits: DigitFormat, numbers: Numbers, named: bool) -> bool:
     parts = digits.parts(numbers)
     finest = next((letter for letter in _FULL if letter in parts and np.ptp(parts[letter])), None)
     full = finest is not None and parts[finest].max() + np.gcd.reduce(parts[finest]) >= _FULL[finest]
-    return len(np.unique(parts["h" if "h" in parts else "M"])) >= 3 and (full or named)
+    coarse = len(np.unique(parts["h" if "h" in parts else "M"]))
+    return coarse >= 3 if named else coarse >= 6 and full
 
 
 def _surprise(digits: DigitFormat, numbers: Numbers) -> float:
@@ -91,11 +92,23 @@ def _surprise(digits: DigitFormat, numbers: Numbers) -> float:
     return float(-np.log((valid.sum(1) + 1) / (alike.sum(1) + 1)).sum())
 
 
-def _fits(digits: DigitFormat, rows: pa.Array) -> bool:
-    """Whether nearly all the rows would come out as they went in, leading zeros included."""
+def _fits(digits: DigitFormat, summary: ColumnSummary) -> bool:
+    """Whether nearly all rows would come out as they went in. The sample shows rare values, and counts the frequent."""
+    rows, counted = summary.sample.columns[summary.name], summary.frequencies
     rows = rows.filter(arrays.present(rows))
-    same = pc.equal(digits.write(digits.read(rows)[0]), rows).fill_null(False)
-    return same.false_count <= max(_MOST_STRAYS * len(rows), 1)
+    known = counted.values
+    known = arrays.from_numbers(known, summary.type) if isinstance(known, np.ndarray) else known.cast(summary.type)
+    strays = (_strays(digits, rows).sum(), len(rows)), (counted.counts[_strays(digits, known)].sum(), counted.rows)
+    return all(some <= max(_MOST_STRAYS * total, 1) for some, total in strays)
+
+
+def _strays(digits: DigitFormat, values: pa.Array) -> arrays.Mask:
+    """Which values would change, if only by a leading zero. Registers write day 00 where they do not know it."""
+    changed = pc.not_equal(digits.write(digits.read(values)[0]), values).fill_null(True).to_numpy(zero_copy_only=False)
+    if "YYYY" in digits.name and "D" in digits.name:
+        parts = digits.parts(whole_numbers(values)[0])
+        changed &= ~((parts["D"] == 0) & (parts["M"] <= 12) & (parts["Y"] >= _YEARS[0]))
+    return changed
 
 
 def _preference(digits: DigitFormat, numbers: Numbers) -> tuple[bool, int, float]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import Cells, Field
 from qtd_ray.codec import arrays, literals
-from qtd_ray.codec.calendars.formats import DigitFormat
+from qtd_ray.codec.calendars.formats import DigitFormat, DigitStats
 from qtd_ray.codec.draws import Draws
 from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.records import Record
@@ -132,6 +132,11 @@ class Column(ABC):
         if self.digits:
             other = "category" if arrays.is_text(self.digits.held_as) else "number"
             yield f"Digits are read as {self.digits.name} (--column NAME={other} keeps one that is no date or time)", 0
+            if invalid := summary.part(DigitStats).invalid:
+                yield (
+                    "Digits that are no date or time are learnt as the nearest that is, and other text as null",
+                    invalid,
+                )
 
     # Values and cells
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat, DigitStats
 from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.categorical import Category
 from qtd_ray.codec.columns.empty import Empty
@@ -62,5 +62,8 @@ def fit_column(summary: ColumnSummary, settings: FitSettings, guess: bool = True
     """The encoding of a column as the kind that `choose_kind` gives."""
     fitted = choose_kind(summary, settings, guess).fit(summary, settings) if summary.present else None
     column = fitted or Empty.fit(summary, settings)
-    digits = next((each for each in summary.parts if isinstance(each, DigitFormat)), None)
-    return replace(column, digits=digits) if digits else column
+    if not (read := next((each for each in summary.parts if isinstance(each, DigitStats)), None)):
+        return column
+    if 2 * read.invalid > summary.present:
+        raise ValueError(f"most values of column {summary.name!r} are not {read.digits.name}; give it another kind")
+    return replace(column, digits=read.digits)

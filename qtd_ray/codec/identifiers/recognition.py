@@ -84,8 +84,7 @@ def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
         return (placed or digits >= 6) and bool(summary.sample.constant_within(summary.name))
     # A person's salary groups their rows as well as their number does, so there must be some other sign.
     serial = not summary.frequencies.complete or len(summary.numbers.points) > 0.8 * (numbers[-1] - numbers[0])
-    years = 1500 < numbers[0] <= numbers[-1] < 2200
-    if years or not (serial or placed or (digits >= 6 and so_long == len(values))):
+    if are_years(np.array(numbers)) or not (serial or placed or (digits >= 6 and so_long == len(values))):
         return False
     # And the columns that are constant must not just be curves of it, as a square is.
     constant = summary.sample.constant_within(summary.name)
@@ -93,6 +92,11 @@ def _are_labels(summary: ColumnSummary, values: Sequence[str]) -> bool:
     # The code of a state has its tax beside it too, but its groups are fewer and larger than people's.
     many_small = len(values) >= max(_VERY_MANY, min(summary.frequencies.mean_count, _MOST_EXAMPLES))
     return any(placed or many_small or hint(other).is_trait for other in constant)
+
+
+def are_years(numbers: arrays.Numbers) -> bool:
+    """Whether whole numbers all lie where years do."""
+    return bool(((numbers > 1500) & (numbers < 2200)).all())
 
 
 def _is_instant(digits: str) -> bool:

@@ -91,8 +91,24 @@ def test_a_typo_comes_out_valid_scores_badly_and_is_no_condition():
     valid, typo = codec.locate(pa.table({"x": [20100228, 20100231]}))[1]
     assert typo > valid + 10
     for given in {"x": 20100231}, {"x": "soon"}, pa.table({"x": [20100231]}):
-        with pytest.raises(ValueError, match="column 'x' holds YYYYMMDD, and .* is not one"):
+        with pytest.raises(ValueError, match=r"column 'x' holds YYYYMMDD, and .* is not one"):
             codec.condition(given, 1)
+
+
+def test_unknown_days_do_not_hide_dates_and_are_told_of():
+    codec = fit({"x": np.where(np.arange(N) < 30, digits() // 100 * 100, digits())})
+    assert len(parsed(ignorant(codec)["x"])) and any(
+        "no date" in each and "(30 rows)" in each for each in codec.notices
+    )
+
+
+def test_a_frequent_word_is_not_lost_among_digits():
+    assert summary(fit({"x": np.r_[digits().astype(str), ["pending"] * 200]})).kind == "category"
+
+
+def test_one_row_a_year_is_a_measurement_unless_it_is_called_a_key():
+    codec = fit({"saison": np.arange(1880, 2024), "member_id": np.arange(1880, 2024)})
+    assert [each.kind for each in codec.describe()] == ["number", "key"]
 
 
 @pytest.mark.parametrize("days", [25, 400])
@@ -136,6 +152,8 @@ def test_a_guess_can_be_overridden_either_way():
     assert [summary(fit(ambiguous, columns={"x": name})).kind for name in PADDED[6:8]] == ["MMDDYYYY", "DDMMYYYY"]
     with pytest.raises(ValueError, match="YYYYMMDD"):
         fit({"x": digits()}, columns={"x": "yyyymmdd"})
+    with pytest.raises(ValueError, match="most values of column 'x' are not DDMMYYYY"):
+        fit({"x": digits()}, columns={"x": "DDMMYYYY"})
     with pytest.raises(ValueError, match="cannot be hhmm"):
         fit({"x": pa.array(MOMENTS)}, columns={"x": "hhmm"})
 
@@ -179,6 +197,21 @@ def test_an_order_counts_days(rules):
         days = (parsed(drawn["end"]) - parsed(drawn["start"])).days
         assert days.min() >= 0
     assert distance(days, stay) < 0.06
+
+
+@pytest.mark.parametrize("rules", [(), "start <= end"], ids=["found", "declared"])
+@pytest.mark.parametrize("placeholder", [0, 99999999])
+def test_an_order_passes_over_placeholders(rules, placeholder):
+    end = digits(moments=MOMENTS + pd.to_timedelta(np.arange(N) % 30, "D"))
+    table = {
+        "start": np.where(np.arange(N) % 7, digits(), placeholder),
+        "end": np.where(np.arange(N) % 4, end, placeholder),
+    }
+    start, end = (each.to_numpy() for each in again(table, rules=rules).columns)
+    assert np.array_equal(start == placeholder, table["start"] == placeholder)
+    assert np.array_equal(end == placeholder, table["end"] == placeholder)
+    assert (start <= end)[(start != placeholder) & (end != placeholder)].all()
+    assert (perfect(fit(table, rules=rules), table, {"end": placeholder}, 500)["start"].to_numpy() // 10**7 == 2).any()
 
 
 def test_rules_speak_of_digits():

@@ -92,3 +92,9 @@ def test_an_order_moves_dates_along_their_grid(rules):
         start, end = (MONTHS.get_indexer(each.to_pandas()) for each in drawn.columns)
         assert start.min() >= 0 and (start <= end).all()
     assert distance(end - start, months) < 0.05
+
+
+def test_a_formula_derives_the_column_that_has_no_grid():
+    table = {"index": (index := np.random.default_rng(0).integers(0, 900, 1500)), "month": pa.array(MONTHS[index])}
+    drawn = again(table)
+    assert np.array_equal(MONTHS.get_indexer(drawn["month"].to_pandas()), drawn["index"])
