@@ -180,7 +180,7 @@ class GivenFlags(Flags):
         from qtd_ray.io import read_table
 
         categories = {column.name: column.categories or () for column in codec.describe()} if self.given else {}
-        conditions = {**self.configured, **parse_conditions(self.given or [], codec.schema, categories)}
+        conditions = {**self.configured, **parse_conditions(self.given or [], codec.plain_schema, categories)}
         if self.given_file is None:
             return conditions or None
         if conditions:

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays
+from qtd_ray.codec.calendars.formats import FORMATS, DigitFormat, DigitStats
+from qtd_ray.codec.calendars.recognition import recognise
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
 from qtd_ray.codec.limits import check_width, most_distinct, sampled_rows
@@ -19,6 +21,7 @@ from qtd_ray.codec.messages import no_such_column, suggestion
 from qtd_ray.codec.numbers.sketch import QuantileSketch
 from qtd_ray.codec.numbers.tally import Tally
 from qtd_ray.codec.rules.base import RuleSpec
+from qtd_ray.codec.rules.formulas.rule import FormulaSpec
 from qtd_ray.codec.rules.kinds import rule_specs
 from qtd_ray.codec.sample import RowSample, SampledRows, subject_hashes
 from qtd_ray.codec.summary import ColumnSummary, Statistic
@@ -33,7 +36,7 @@ class ColumnStats:
     Attributes:
         numbers: Its values as numbers, unless they are text.
         texts: Its values as text, if numbers do not hold them exactly.
-        parts: What the kinds that accept its type measured for themselves.
+        parts: What the kinds that accept its type measured for themselves, and any `DigitStats`.
     """
 
     numbers: Statistic | None
@@ -93,7 +96,7 @@ class TableStats:
     They hold real values, rare ones included, and so does their summary: never store or log either.
 
     Attributes:
-        schema: The table's schema, without metadata.
+        schema: The table's schema, without metadata, and with digits in the types that they are read as.
         rows: How many rows were seen.
         columns: The statistics of each column, by name.
         rules: Those of each declared rule, and of each search for rules.
@@ -120,13 +123,19 @@ class TableStats:
         schema = pa.schema([each.remove_metadata() for each in table.schema])
         specs = rule_specs(config, schema.names)
         _check_columns(schema, config)
+        digits = _digit_formats(schema, config.kinds)
+        schema = _as_read(schema, digits)
         _check_rules(schema, specs, config)
         _check_ignored(schema, config)
         own = dict(zip(schema.names, table.columns, strict=True))
+        read = {name: each.read_column(own[name], name) for name, each in digits.items()}
+        own |= {name: pa.chunked_array([values]) for name, (values, _) in read.items()}
         plain = {name: arrays.plain(column, name, arrays.plain_type(column.type)) for name, column in own.items()}
         subject, rows, most = config.named_subject, table.num_rows, sampled_rows(len(schema))
         tally = Tally(most_distinct(len(schema)), config.min_count, subject_hashes(plain, subject) if subject else None)
         columns = {name: ColumnStats.of(name, column, plain[name], tally) for name, column in own.items()}
+        for name, (_, exact) in read.items():
+            columns[name] = replace(columns[name], parts=(*columns[name].parts, DigitStats.of(digits[name], exact)))
         rules = {spec: spec.measure(plain, tally) for spec in specs}
         subjects = RowSample.of(plain, rows, most, tally.subjects) if subject else None
         return cls(schema, rows, columns, rules, RowSample.of(plain, rows, most), subject, subjects)
@@ -162,6 +171,33 @@ class TableStats:
         return TableSummary(self.schema, self.rows, columns, rules, self.subjects.columns, self.subjects.distinct)
 
 
+def with_digit_formats(table: TableSummary, config: CodecConfig) -> CodecConfig:
+    """``config``, with a format for each column that is recognised as digits, where the declared rules allow it."""
+    specs = rule_specs(config, table.columns)
+    # A formula such as time = 100 * hour + minute is about the digits themselves.
+    computed = {
+        name for spec in specs if isinstance(spec, FormulaSpec) for each in spec.declared for name in each.names
+    }
+    free = (each for name, each in table.columns.items() if name not in config.kinds and name not in computed)
+    found = {each.name: form for each in free if (form := recognise(each))}
+    schema = _as_read(table.schema, _digit_formats(table.schema, found))
+    for spec in specs:
+        try:
+            spec.check(schema, {name: kind_named(form, name) for name, form in found.items()})
+        except ValueError:
+            found = {name: form for name, form in found.items() if name not in spec.names}
+    return replace(config, columns={**config.columns, **found})
+
+
+def _digit_formats(schema: pa.Schema, kinds: Mapping[str, str]) -> dict[str, DigitFormat]:
+    declared = (each for each in schema if kinds.get(each.name) in FORMATS and not pa.types.is_null(each.type))
+    return {each.name: DigitFormat(kinds[each.name], each.type) for each in declared}
+
+
+def _as_read(schema: pa.Schema, digits: Mapping[str, DigitFormat]) -> pa.Schema:
+    return pa.schema([each.with_type(digits[each.name].type) if each.name in digits else each for each in schema])
+
+
 def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
     if not len(schema):
         raise ValueError("the table has no columns")
@@ -174,8 +210,9 @@ def _check_columns(schema: pa.Schema, config: CodecConfig) -> None:
         dtype = arrays.plain_type(schema.field(name).type)
         if not (possible := [kind.kind for kind in kinds_for(dtype)]):
             raise ValueError(f"column {name!r} holds {dtype}, which is not supported; convert it or leave it out")
-        if (wanted := config.kinds.get(name, possible[0])) not in possible:
-            choices = ", ".join(possible)
+        formats = FORMATS if DigitFormat.accepts(dtype) or pa.types.is_null(dtype) else ()
+        if (wanted := config.kinds.get(name, possible[0])) not in (*possible, *formats):
+            choices = ", ".join(possible) + ", or a format of digits such as YYYYMMDD" * bool(formats)
             raise ValueError(f"column {name!r} holds {dtype}, so its kind cannot be {wanted}; choose from {choices}")
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from qtd_ray.bits import FREE, SUBJECT_HASH, BitLayout, Cells, Evidence
 from qtd_ray.codec import arrays
+from qtd_ray.codec.calendars.formats import DigitFormat
 from qtd_ray.codec.columns.base import UNSEEN_NATS, Column, ColumnDescription
 from qtd_ray.codec.conditions import Conditions, ConditionsBuilder
 from qtd_ray.codec.config import DEFAULTS, CodecConfig
@@ -27,7 +28,7 @@ from qtd_ray.codec.rules.base import Rule, RuleDescription
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch
 from qtd_ray.codec.rules.formulas.rule import Formulas
 from qtd_ray.codec.sample import subject_hashes
-from qtd_ray.codec.stats import TableStats, TableSummary
+from qtd_ray.codec.stats import TableStats, TableSummary, with_digit_formats
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +65,11 @@ class TableCodec:
 
     @classmethod
     def from_passes(cls, gather: Callable[[CodecConfig], TableStats], config: CodecConfig = DEFAULTS) -> TableCodec:
-        """The codec for a table that ``gather`` goes through: once, or again by subject if the first pass finds one."""
-        summary = gather(config).summary()
-        if config.subject is True and (subject := find_subject(summary, config)):
-            summary = gather(config := replace(config, subject=subject)).summary()
-        return cls.from_summary(summary, config)
+        """The codec for a table that ``gather`` goes through: once, or twice if it has a subject or digit dates."""
+        found = with_digit_formats(summary := gather(config).summary(), config)
+        if config.subject is True and (subject := find_subject(summary, found)):
+            found = replace(found, subject=subject)
+        return cls.from_summary(summary if found == config else gather(found).summary(), found)
 
     @classmethod
     def from_stats(cls, stats: TableStats, config: CodecConfig = DEFAULTS) -> TableCodec:
@@ -95,6 +96,15 @@ class TableCodec:
     @cached_property
     def _fields(self) -> FieldMap:
         return FieldMap(self.columns, self.rules, self.gray)
+
+    @cached_property
+    def _digits(self) -> dict[str, DigitFormat]:
+        return {each.name: each.digits for each in self.columns if each.digits}
+
+    @property
+    def plain_schema(self) -> pa.Schema:
+        """The types in which the columns are worked on. Digits such as "0930" are times there, and so take ranges."""
+        return pa.schema({each.name: each.type for each in self.columns})
 
     @property
     def layout(self) -> BitLayout:
@@ -144,6 +154,8 @@ class TableCodec:
             if found != dtype and (numbers or (arrays.is_datetime(found) and arrays.is_datetime(dtype))):
                 array, changed = arrays.rounded(table.column(i), dtype)
                 table, misfits = table.set_column(i, name, array), misfits + changed
+            elif name in self._digits:
+                misfits += ~self._digits[name].read_column(table.column(i), name)[1]
         return table, misfits
 
     def _read(self, table: pa.Table, names: Collection[str] | None = None) -> dict[str, pa.Array]:
@@ -153,7 +165,7 @@ class TableCodec:
             if len(found := table.schema.get_all_field_indices(column.name)) != 1:
                 how_many = f"{len(found)} columns" if found else "no column"
                 raise ValueError(f"the table has {how_many} named {column.name!r}, and the model needs one")
-            plain[column.name] = arrays.plain(table.column(found[0]), column.name, column.type)
+            plain[column.name] = column.read(table.column(found[0]))
         return plain
 
     def _encode(self, plain: Mapping[str, pa.Array]) -> tuple[Cells, Batch]:
@@ -186,6 +198,8 @@ class TableCodec:
             if len(given) != rows:
                 raise ValueError(f"{len(given):,} partial rows give as many new ones, not {rows:,}")
             for name, array in self._read(given, given.column_names).items():
+                if name in self._digits:
+                    self._digits[name].check(given[name], name)
                 conditions.partial(self._fields.column(name), array)
         else:
             for name, condition in given.items():
@@ -262,12 +276,14 @@ class TableCodec:
         """One table from ``draws``, which are completions of one table and differ only in the columns ``filled``."""
         if len(draws) == 1:
             return draws[0]
-        stacked = Draws(pa.concat_tables(draws, promote_options="permissive"), len(draws), filled)
+        written = pa.concat_tables(draws, promote_options="permissive")
+        stacked = Draws(written, len(draws), filled).read(self._digits)
         guesses = {column.name: column.best_guess(stacked) for column in self.columns if column.name in filled}
         # Formulas go first, since the other rules check the guesses that they are given.
         for rule in sorted(self.rules, key=lambda rule: not isinstance(rule, Formulas)):
             guesses |= rule.best_guess(stacked, guesses)
-        table = stacked.table.slice(0, len(draws[0]))
-        for name, values in guesses.items():
+        table = written.slice(0, len(draws[0]))
+        for name, guess in guesses.items():
+            values = written[name].take(stacked.position(name, guess)) if name in self._digits else guess
             table = table.set_column(table.column_names.index(name), table.field(name), values)
         return table

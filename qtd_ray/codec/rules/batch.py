@@ -113,8 +113,8 @@ class ColumnBatch:
         """The values that may be drawn, in order, if they are a finite set."""
         if isinstance(self.allowed, ValueSet):
             return np.sort(arrays.to_numbers(self.allowed.options.drop_null()))
-        (low, high), spikes = self.bounds, self.ordered.spikes
-        return spikes[(spikes >= low) & (spikes <= high)] if self.ordered.is_enumerated else None
+        (low, high), options = self.bounds, self.ordered.options
+        return None if options is None else options[(options >= low) & (options <= high)]
 
     @cached_property
     def bounds(self) -> Numbers:

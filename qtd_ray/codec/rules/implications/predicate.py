@@ -106,12 +106,12 @@ class Predicate:
         return ~holds if self.sign == "not in" else holds
 
     def _options(self, column: Column) -> pa.Array:
-        values = [each for each in self.values if each is not None]
+        values = [column.literal(each) for each in self.values if each is not None]
         return literals.to_array(values, self.name, (axis_of(column) or column).type)
 
     def _threshold(self, column: Column) -> Numbers:
         """The least number on the upper side of a comparison."""
         dtype = (axis_of(column) or column).type
         if self.sign in ("<", ">="):
-            return np.array(literals.to_bounds(self.values[0], None, self.name, dtype)[:1])
-        return just_above(np.array(literals.to_bounds(None, self.values[0], self.name, dtype)[1:]))
+            return np.array(literals.to_bounds(column.literal(self.values[0], 1), None, self.name, dtype)[:1])
+        return just_above(np.array(literals.to_bounds(None, column.literal(self.values[0], -1), self.name, dtype)[1:]))

@@ -16,8 +16,8 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.rules.base import FitContext
 from qtd_ray.codec.rules.cells.binning import FALSE_ALARMS
-from qtd_ray.codec.rules.orders.comparison import Comparison
-from qtd_ray.codec.rules.quantity import Floats, fits_floats, floats, mid_ranks
+from qtd_ray.codec.rules.orders.comparison import Comparison, compared
+from qtd_ray.codec.rules.quantity import Floats, fits_floats, mid_ranks
 
 MOST_ORDERS = 32
 _MOST_TESTED = 512
@@ -54,7 +54,7 @@ def find_orders(context: FitContext) -> list[Finding]:
     for name, column in context.columns.items():
         free = name not in context.claimed | context.replaced and name not in context.ignored
         suits = isinstance(column, OrderedColumn) and fits_floats(column) and column.fields[0].ordered > 2
-        if free and suits and not np.isnan(own := floats(context.sample[name])).all():
+        if free and suits and not np.isnan(own := compared(context.sample[name])).all():
             families[_family(column.type)][name] = own
     pairs = sum(len(family) * (len(family) - 1) for family in families.values())
     kept: list[Finding] = []
