@@ -104,6 +104,11 @@ class BitLayout:
         """(F,) which fields are context."""
         return np.array([each.context for each in self.fields])
 
+    @cached_property
+    def drawn(self) -> tuple[int, ...]:
+        """The fields that are not."""
+        return tuple(np.flatnonzero(~self.is_context).tolist())
+
     @property
     def bits(self) -> int:
         """D, the bits per row."""
@@ -148,7 +153,7 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, rows: slice) -> Evidence:
+    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Evidence:
         return Evidence(self.cells[rows], {j: each[rows] for j, each in self.weights.items()})
 
     @classmethod

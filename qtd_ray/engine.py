@@ -14,15 +14,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qtd_ray.bits import Cells, Evidence
+from qtd_ray.bits import FREE, Cells, Evidence
 from qtd_ray.codec.rejection import complying
 from qtd_ray.codec.table import TableCodec
-from qtd_ray.models.base import Model, PreparedModel
+from qtd_ray.models.base import MAIN_SAMPLERS, Model, PreparedModel, SampleConfig
 from qtd_ray.models.graphs import Graphs, rounded_up
 from qtd_ray.models.layers import compute_dtype
 from qtd_ray.models.memory import rows_at_once
 from qtd_ray.models.randomness import generators
-from qtd_ray.requests import AnyRequest, Block, DrawBlock, ImputeRequest, ScoreBlock, passes
+from qtd_ray.requests import AnyRequest, Block, DrawBlock, ImputeRequest, Request, ScoreBlock, passes
+from qtd_ray.shortcuts import Draw, Stock, filtered, incomplete_only
 from qtd_ray.threads import in_order
 
 _MOST_CPU_CELLS = 1 << 24
@@ -37,6 +38,7 @@ class Engine:
     codec: TableCodec
     model: Model
     _prepared: dict[torch.dtype, PreparedModel] = field(default_factory=dict, init=False)
+    _stock: Stock = field(default_factory=Stock, init=False)
 
     @cached_property
     def block_rows(self) -> int:
@@ -94,13 +96,7 @@ class Engine:
         """One pass of the sampler, with the first block's seed and settings; more if a derived column is given."""
         first = blocks[0].request
         rng, generator = self._generators(first)
-
-        def draw(evidence: Evidence) -> Cells:
-            if not (rows := len(evidence)):
-                return evidence.cells
-            padded = evidence.resized(rounded_up(rows))
-            return self._fetched(lambda: self.prepared(rows).sample(padded, first.config, generator).cells[:rows].int())
-
+        draw = self._drawing(first, rng, generator)
         cells, answers = draw(Evidence.concatenate([block.conditions.evidence for block in blocks])), []
         for part, block in zip(
             np.split(cells, np.cumsum([each.request.rows for each in blocks])[:-1]), blocks, strict=True
@@ -109,6 +105,27 @@ class Engine:
             part = complying(self.codec.decoder, block.conditions, part, draw, rng, alike=request.table is None)
             answers.append(request.answer(self.codec.decode(part, rng, request.first_row, block.conditions)))
         return answers
+
+    def _drawing(self, request: Request | ImputeRequest, rng: np.random.Generator, generator: torch.Generator) -> Draw:
+        """The request's sampler, with the `shortcuts` that each evidence allows."""
+        config = request.config
+        is_stocked = request.seed is None and config == SampleConfig(config.sampler) and config.sampler in MAIN_SAMPLERS
+
+        def one_pass(evidence: Evidence) -> Cells:
+            rows = len(evidence)
+            padded = evidence.resized(rounded_up(rows))
+            return self._fetched(lambda: self.prepared(rows).sample(padded, config, generator).cells[:rows].int())
+
+        def stocked(evidence: Evidence) -> Cells:
+            use_stock = is_stocked and evidence.is_empty
+            return self._stock.take(config.sampler, one_pass, evidence) if use_stock else one_pass(evidence)
+
+        def draw(evidence: Evidence) -> Cells:
+            if len(evidence) and evidence.is_shared and FREE in evidence.cells[0]:
+                return filtered(stocked, evidence, self.codec.layout, self.block_rows, rng)
+            return incomplete_only(one_pass, evidence)
+
+        return draw
 
     def _best_guess(self, request: ImputeRequest, block: DrawBlock) -> pa.Table:
         """The block is drawn ``best_of`` times, in passes of up to `block_rows` rows that each have their own seed."""

@@ -21,7 +21,7 @@ from qtd_ray.bits import Cells
 from qtd_ray.codec.conditions import Conditions
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io.conditions import respelled, without_index
-from qtd_ray.models.base import SCORED_SAMPLERS, SampleConfig
+from qtd_ray.models.base import MAIN_SAMPLERS, SampleConfig
 
 _USUAL_DRAWS, _MOST_PARTS = 8, 32
 
@@ -188,8 +188,8 @@ class LikelihoodRequest(_TableRequest):
     sampler: str = "exact"
 
     def __post_init__(self) -> None:
-        if self.sampler not in SCORED_SAMPLERS:
-            raise ValueError(f"only {' and '.join(SCORED_SAMPLERS)} have a likelihood, not {self.sampler!r}")
+        if self.sampler not in MAIN_SAMPLERS:
+            raise ValueError(f"only {' and '.join(MAIN_SAMPLERS)} have a likelihood, not {self.sampler!r}")
         if self.draws < 2:
             raise ValueError(f"draws must be at least 2 to estimate the error, not {self.draws}")
         _check_count("seed", self.seed or 0, 0)

@@ -54,11 +54,19 @@ def test_a_model_that_no_machine_could_hold_is_refused_before_it_is_built(device
 
 
 def test_a_step_on_the_parts_of_a_loss_is_a_step_on_their_sum():
-    def weights(*sizes):
-        model = torch.nn.Linear(3, 1, bias=False).apply(lambda layer: torch.nn.init.ones_(layer.weight))
-        model.fitted = dict
-        learner, rows = Learner(model, Recipe(8, 3, 0.1, 0.0, 1.0)), torch.arange(24.0).sin().view(8, 3)
-        losses = [learner.step((model(part).square().sum() for part in rows.split(sizes)), 0.1) for _ in range(3)]
-        return model.weight, losses
+    class Squares(torch.nn.Module):
+        device, fitted = torch.device("cpu"), dict
 
-    torch.testing.assert_close(weights(5, 2, 1), weights(8))
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(3))
+
+        def forward(self, rows, generator):
+            return (rows @ self.weight).square()
+
+    def weights(part_rows):
+        model, rows = Squares(), torch.arange(24.0).sin().view(8, 3)
+        learner = Learner(model, model, Recipe(8, 3, 0.1, 0.0, 1.0))
+        return model.weight, [learner.step(rows, part_rows, 0.1, torch.Generator()) for _ in range(3)]
+
+    torch.testing.assert_close(weights(3), weights(8))

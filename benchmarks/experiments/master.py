@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from qtd_ray.models.qtd.posterior import Posterior
 from scipy.integrate import solve_ivp
 
 from qtd_ray.bits import BitLayout, Evidence, Field
@@ -22,7 +23,6 @@ from qtd_ray.models.qtd import hypercube
 from qtd_ray.models.qtd.bridge import Bridge
 from qtd_ray.models.qtd.clock import Clock
 from qtd_ray.models.qtd.exact import Exact
-from qtd_ray.models.qtd.posterior import Posterior
 
 Array = NDArray[np.float64]
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from qtd_ray.bits import BitLayout, Evidence
 
 SAMPLERS = ("exact", "fast", "paper", "uniformization", "euler", "tau-leaping", "ancestral", "sde", "ode")
-SCORED_SAMPLERS = SAMPLERS[:2]
+MAIN_SAMPLERS = SAMPLERS[:2]
 
 SMALL_TABLE = 6000
 """A network would learn fewer rows than this by heart, so a small table is learnt mostly by the model's prior."""
@@ -67,7 +67,7 @@ class PreparedModel(Protocol):
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator, sampler: str = "exact") -> Tensor:
         """(B, draws) independent estimates of an upper bound on −ln q(row | its context), for (B, F) ``cells``.
 
-        q is the law that ``sampler`` draws, which is one of `SCORED_SAMPLERS`.
+        q is the law that ``sampler`` draws, which is one of `MAIN_SAMPLERS`.
         """
 
 

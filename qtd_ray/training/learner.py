@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 
 import torch
@@ -18,8 +19,7 @@ class Learner:
     """AdamW on ``model``, whose losses are computed by ``module``: itself, or what averages its gradients over workers.
 
     Attributes:
-        tensors: Everything that a checkpoint holds, by its part, such as "best", and its weight's path. Writing into
-            them restores it.
+        tensors: Everything that a checkpoint holds, by its part, such as "best", and its weight's path.
     """
 
     def __init__(self, model: Model, module: nn.Module, recipe: Recipe) -> None:
@@ -50,6 +50,19 @@ class Learner:
         """The mean loss of the averaged weights, with the same noise each time so that losses compare."""
         with torch.no_grad(), self._graphs:
             return float(self._averaged_loss(cells, part_rows, torch.Generator(cells.device).manual_seed(0)))
+
+    def restore(self, tensors: Mapping[tuple[str, str], Tensor], evaluate: Callable[[], float]) -> float:
+        """Take a checkpoint's ``tensors``, and ``evaluate`` its best weights anew.
+
+        On another device or in another release the noise differs, so the loss that it recorded would not compare.
+        """
+        for name, value in tensors.items():
+            self.tensors[name].copy_(value)
+        average = [each.clone() for each in self._average]
+        torch._foreach_copy_(self._average, self._best)
+        best = evaluate()
+        torch._foreach_copy_(self._average, average)
+        return best
 
     @replayed
     def _descend(self, batch: Tensor, part_rows: int, generator: torch.Generator) -> Tensor:

@@ -88,8 +88,6 @@ def train(
     )
     schedule = replace(resume.schedule) if resume else Schedule(recipe.max_steps, budget)
     learner = Learner(model, wrap(model), recipe)
-    for name, value in resume.tensors.items() if resume else ():
-        learner.tensors[name].copy_(value)
 
     def state() -> TrainState:
         return TrainState(
@@ -101,6 +99,12 @@ def train(
     batches = topped_up_batches(model, batches, recipe.real_share, generator)
     held_out = topped_up(model, _held_out(corpus, device), recipe.real_share, generators([seed], device)[1])
     part_rows = _part_rows(model, recipe.batch_size)
+
+    def evaluate() -> float:
+        return _mean_over_workers(learner.evaluate(held_out, part_rows), device)
+
+    if resume:
+        schedule.best = learner.restore(resume.tensors, evaluate)
     if schedule.fraction >= 1:
         _finish(learner, model, corpus, schedule.step * recipe.batch_size, seed)
     while schedule.fraction < 1:
@@ -113,7 +117,7 @@ def train(
                 learner.average(_CLOCK_STEPS / (_AVERAGED_SHARE * schedule.step))
                 schedule.seconds = _mean_over_workers(time.perf_counter() - started, device)
         mean_loss = _mean_over_workers(float(torch.stack(losses).mean()), device)
-        score = _mean_over_workers(learner.evaluate(held_out, part_rows), device)
+        score = evaluate()
         if not mean_loss + score < _DIVERGED_NATS * len(corpus.layout.fields):
             raise ValueError(f"training diverged by step {schedule.step}; lower the learning rate ({rate:.2g} by then)")
         if schedule.record(score):

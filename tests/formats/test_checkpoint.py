@@ -14,7 +14,7 @@ from qtd_ray.formats import checkpoint
 from qtd_ray.training import TrainState
 from qtd_ray.training.schedule import Schedule
 
-CONFIG = ModelConfig(width=12, depth=1, coarse_bits=2, stop=2.5)
+CONFIG = ModelConfig(width=12, depth=1, coarse_bits=2, stop=2.5, denoiser="cells")
 STATE = TrainState(
     Schedule(*range(1, 1 + len(fields(Schedule)))),
     {("live", "denoiser.bias"): torch.arange(3.0), ("step", "autoregressive.backbone.expand"): torch.tensor(7.0)},

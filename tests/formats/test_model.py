@@ -12,7 +12,7 @@ import torch
 import qtd_ray
 from qtd_ray.formats import container, weights
 from qtd_ray.formats.model import HEADER
-from qtd_ray.models.config import METHODS, ModelConfig, build
+from qtd_ray.models.config import DENOISERS, METHODS, ModelConfig, build
 
 RNG = np.random.default_rng(0)
 SECRETS = [f"secret {k}" for k in range(30)]
@@ -133,12 +133,10 @@ def test_the_header_does_not_grow_with_the_columns(tmp_path):
 
 
 def test_every_weight_and_setting_has_a_stored_name(model):
-    config = model.config
-    paths = {
-        path for method in METHODS for path in build(model.codec.layout, replace(config, method=method)).state_dict()
-    }
+    configs = (replace(model.config, method=method, denoiser=each) for method in METHODS for each in DENOISERS)
+    paths = {path for config in configs for path in build(model.codec.layout, config).state_dict()}
     assert paths == set(weights.NAME_OF_PATH) and len(weights.NAME_OF_PATH) == len(weights.PATH_OF_NAME)
-    unusual = ModelConfig("gaussian", 7, 5, 3, 1.5)
+    unusual = ModelConfig("gaussian", 7, 5, 3, 1.5, "cells")
     assert weights.settings_from(weights.settings_record(unusual)) == unusual
     assert len(weights.settings_record(unusual)) == len(fields(unusual))
 

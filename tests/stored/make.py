@@ -74,6 +74,20 @@ def visits(rows=ROWS):
     )
 
 
+def calendar_table(rows=ROWS):
+    """Generated rows of dates on a grid, and of dates and times that are held as digits."""
+    rng = np.random.RandomState(0)
+    month, hour, minute = rng.randint(480, 720, rows), rng.randint(0, 24, rows), rng.randint(0, 60, rows)
+    day = 20210101 + month % 12 * 100 + rng.randint(0, 28, rows)
+    return pa.table(
+        {
+            "month": month.astype("M8[M]").astype("M8[D]"),
+            "day": np.where(rng.random_sample(rows) < 0.1, 99999999, day),
+            "at": [f"{h:02}{m:02}" for h, m in zip(hour, minute, strict=True)],
+        }
+    )
+
+
 def write_all_shards(rows, codec, folder):
     folder.mkdir()
     files = write_shards([rows], codec, str(folder), "codes")
@@ -99,7 +113,8 @@ def main(folder):
         ruled_table(), codec=qtd_ray.CodecConfig(bits=4), model=model.config, training=TRAINING, device="cpu"
     )
     ruled.save(folder / "ruled.qtd")
-    write_all_shards(visits(), TableCodec.fit(visits().schema, [visits()]), folder / "shards-by-subject")
+    for name, rows in ("shards-by-subject", visits()), ("shards-of-calendars", calendar_table()):
+        write_all_shards(rows, TableCodec.fit(rows.schema, [rows]), folder / name)
     expected = {"nll_bound": round(nats, 2), "ruled": round(ruled.nll_bound(ruled_table(seed=1), seed=0).mean(), 2)}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from roundtrips import distance
-from stored.make import TRAINING, ruled_table, table, visits
+from stored.make import TRAINING, calendar_table, ruled_table, table, visits
 
 import qtd_ray
 from qtd_ray.formats import checkpoint, codec
@@ -21,7 +22,7 @@ from qtd_ray.training import Corpus, train
 STORED = Path(__file__).parent
 
 
-@pytest.fixture(scope="module", params=["v1", "v2", "v3"])
+@pytest.fixture(scope="module", params=["v1", "v2", "v3", "v4"])
 def folder(request):
     return STORED / request.param
 
@@ -63,12 +64,14 @@ def test_todays_formats_have_a_folder_and_write_what_it_holds():
     stored = Container.parse((folder / "model.qtd").read_bytes()).verified("stored")
     written = Container.parse(qtd_ray.load(folder / "model.qtd", "cpu").to_bytes()).verified("written")
     assert written.pop("tensors").keys() == stored.pop("tensors").keys() and written == stored
-    assert Shards.open(str(folder / "shards")).manifest() == json.loads((folder / "shards" / MANIFEST).read_text())
+    for shards in folder.glob("shards*"):
+        assert Shards.open(str(shards)).manifest() == json.loads((shards / MANIFEST).read_text())
 
 
-def test_found_rules_still_hold_and_keep_their_exceptions(device):
-    model = qtd_ray.load(STORED / "v3" / "ruled.qtd", device)
-    expected = json.loads((STORED / "v3" / "expected.json").read_text())["ruled"]
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_found_rules_still_hold_and_keep_their_exceptions(version, device):
+    model = qtd_ray.load(STORED / version / "ruled.qtd", device)
+    expected = json.loads((STORED / version / "expected.json").read_text())["ruled"]
     assert model.nll_bound(ruled_table(seed=1), seed=0).mean() == pytest.approx(expected, abs=0.05)
     rows, real = model.sample(20_000, seed=0).to_pandas(), ruled_table().to_pandas()
     assert set(rows["city"] + rows["state"]) == set(real["city"] + real["state"])
@@ -77,13 +80,22 @@ def test_found_rules_still_hold_and_keep_their_exceptions(device):
     assert drawn == pytest.approx(wanted, rel=0.4)
 
 
-def test_shards_by_subject_keep_their_people_and_the_forms_of_their_keys():
-    shards = Shards.open(str(folder := STORED / "v3" / "shards-by-subject"))
-    assert shards.manifest() == json.loads((folder / MANIFEST).read_text()) and shards.codec.subject == "patient"
-    assert np.array_equal(shards[0], shards.codec.pack(visits()))
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_shards_by_subject_keep_their_people_and_the_forms_of_their_keys(version):
+    shards = Shards.open(str(STORED / version / "shards-by-subject"))
+    assert shards.codec.subject == "patient" and np.array_equal(shards[0], shards.codec.pack(visits()))
     drawn = shards.codec.decode(shards.codec.encode(visits(12)), np.random.default_rng(0)).to_pandas()
     assert drawn.patient.tolist() == ["P-00500"] * 6 + ["P-00501"] * 6
     assert drawn.email.nunique() == 2 and drawn.email.str.endswith("@example.com").all()
+
+
+def test_shards_of_calendars_keep_their_grid_and_their_digits():
+    shards = Shards.open(str(STORED / "v4" / "shards-of-calendars"))
+    assert np.array_equal(shards[0], shards.codec.pack(calendar_table()))
+    drawn = shards.codec.decode(shards.codec.layout.unpack(shards[0]), np.random.default_rng(0)).to_pandas()
+    assert {each.day for each in drawn.month} == {1} and drawn["at"].str.fullmatch(r"([01]\d|2[0-3])[0-5]\d").all()
+    assert np.array_equal(unknown := drawn.day == 99999999, calendar_table()["day"].to_numpy() == 99999999)
+    assert pd.to_datetime(drawn.day[~unknown].astype(str), format="%Y%m%d").dt.year.eq(2021).all()
 
 
 def test_a_gaussian_model_of_version_1_still_gives_its_law(device):

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from qtd_ray.models.autoregressive.pairwise_chain import PairwiseChain
+from qtd_ray.models.autoregressive.sampler import score_fields
 from qtd_ray.models.cube import Cube
-from qtd_ray.models.graphs import Tensors
+from qtd_ray.models.graphs import Tensors, replayed
 from qtd_ray.models.layers import GatedBlocks, inverse_rms
 
 _LONGEST_LOW_PRECISION_SUM = 48
@@ -73,6 +74,11 @@ class Reading(Tensors):
     def __call__(self, rows: int) -> _Conditionals:
         """Start drawing so many rows."""
         return _Conditionals(self, rows)
+
+    @replayed
+    def nats(self, cells: Tensor) -> Tensor:
+        """(B,) −ln q of (F, B) ``cells``, at the cost of drawing them."""
+        return score_fields(self(cells.shape[1]), cells, frozenset(self.chain.cube.layout.drawn))
 
 
 class _Conditionals:

@@ -118,7 +118,8 @@ class PreparedAutoregressive:
     def nll_bound(self, cells: Tensor, draws: int, generator: torch.Generator, sampler: str = "exact") -> Tensor:
         """The likelihood is exact, so every estimate is the same."""
         cells = cells.T.long().contiguous()
-        return self.nats(cells, DeviceEvidence.of_context(self.cube, cells))[:, None].expand(-1, draws)
+        context = DeviceEvidence.of_context(self.cube, cells).context(self.cube)
+        return self.reading(context).nats(cells)[:, None].expand(-1, draws)
 
     def encode(self, evidence: DeviceEvidence) -> tuple[Tensor, Tensor, Tensor]:
         """Before any field is drawn: the (N, B) logits to correct, the (N, B) beliefs, and the (B, width) first layer.

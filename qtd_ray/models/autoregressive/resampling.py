@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -48,7 +47,7 @@ def sample_given(
     """
     target = read(untold)
     if told is untold:
-        return _finish(target, told.cells, tuple(np.flatnonzero(~cube.layout.is_context).tolist()), rows, generator)
+        return _finish(target, told.cells, cube.layout.drawn, rows, generator)
     prefix = _Prefix.of(cube, told, untold)
     if prefix.last_proposed < 0:
         cells = prefix.draw(target, target, rows, generator)[0]

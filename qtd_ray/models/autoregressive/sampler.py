@@ -1,4 +1,4 @@
-"""Sampling by the chain rule: one field at a time, each given those before it."""
+"""Sampling and scoring by the chain rule: one field at a time, each given those before it."""
 
 from collections.abc import Collection
 from typing import Protocol
@@ -37,3 +37,14 @@ def sample_fields(
         if j < last:
             conditionals.observe(j, cells[j])
     return cells
+
+
+def score_fields(conditionals: Conditionals, cells: Tensor, drawn: Collection[int]) -> Tensor:
+    """(B,) −ln of the chance that `sample_fields` gives the ``drawn`` fields of the (F, B) ``cells``."""
+    terms = []
+    for j in range((last := max(drawn)) + 1):
+        if j in drawn:
+            terms.append(conditionals.logits(j).log_softmax(0).expand(-1, cells.shape[1]).gather(0, cells[j, None]))
+        if j < last:
+            conditionals.observe(j, cells[j])
+    return -torch.cat(terms).sum(0)

@@ -110,7 +110,9 @@ class QTD(Model):
 
     def _closing_loss(self, prepared: PreparedQTD, cells: Tensor, generator: torch.Generator) -> Tensor:
         u = self.closing_levels[(stratified(cells.shape[1], generator) * len(self.closing_levels)).long()]
-        return prepared.closing_nats(cells, random_evidence(self.coarsening.fine, cells, generator), u, generator)
+        evidence = random_evidence(self.coarsening.fine, cells, generator)
+        y = noised(self.coarsening.coarse.signs(self.coarsening.cells(cells)), u, generator)
+        return prepared.closing.nats(cells, self.coarsening.with_leading_bits(evidence, u * y))
 
     def prepare(self, dtype: torch.dtype) -> PreparedQTD:
         untilted, denoiser = self.autoregressive.untilted(dtype), self.denoiser.prepare(dtype)
@@ -198,13 +200,18 @@ class PreparedQTD:
             return self.alone.nll_bound(cells, draws, generator)
         cells = cells.T.long().contiguous()
         fine = DeviceEvidence.of_context(self.coarsening.fine, cells)
-        coarse, u = self.coarse_context(fine), torch.full_like(fine.free[0], self.stop)
-        estimates = [
-            path_nats(self.denoiser, self.coarsening.cells(cells), coarse, self.stop, _BOUND_LEVELS, generator)
-            + self.closing_nats(cells, fine, u, generator)
-            for _ in range(draws)
-        ]
-        return torch.stack(estimates, 1)
+        coarse, context = self.coarse_context(fine), fine.context(self.coarsening.fine)
+        return torch.stack([self._estimate(cells, coarse, context, generator) for _ in range(draws)], 1)
+
+    @replayed
+    def _estimate(
+        self, cells: Tensor, coarse: DeviceEvidence, context: DeviceEvidence, generator: torch.Generator
+    ) -> Tensor:
+        """(B,) one estimate of the bound: the nats of the path, and those of the closing step."""
+        leading, u = self.coarsening.cells(cells), torch.full_like(coarse.free[0], self.stop)
+        y = noised(self.coarsening.coarse.signs(leading), u, generator)
+        closing = self.reading(replace(context, noisy=u * y)).nats(cells)
+        return closing + path_nats(self.denoiser, leading, coarse, self.stop, _BOUND_LEVELS, generator)
 
     def coarse_evidence(self, fine: DeviceEvidence) -> DeviceEvidence:
         """The evidence for the denoiser. A given cell says more than its coarse cell: the embedding carries that."""
@@ -216,8 +223,3 @@ class PreparedQTD:
         """The same for evidence that is only the context, which may be none."""
         has_context = self.coarsening.fine.layout.is_context.any()
         return self.coarse_evidence(fine) if has_context else self.coarsening.evidence(fine)
-
-    def closing_nats(self, cells: Tensor, evidence: DeviceEvidence, u: Tensor, generator: torch.Generator) -> Tensor:
-        """(B,) −ln q(cells | evidence, y), where y is the leading bits of (F, B) ``cells``, noised to the levels u."""
-        y = noised(self.coarsening.coarse.signs(self.coarsening.cells(cells)), u, generator)
-        return self.closing.nats(cells, self.coarsening.with_leading_bits(evidence, u * y))
