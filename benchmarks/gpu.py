@@ -77,6 +77,7 @@ def measure(variant: str, table: pa.Table, device: str) -> dict[str, str]:
     model.sample(1)
     figures["the first row, ms"] = f"{1000 * (time.perf_counter() - start):.0f}"
     figures["one row, ms"] = f"{1000 * seconds(lambda: model.sample(1), 0.3):.1f}"
+    figures["one row with a seed, ms"] = f"{1000 * seconds(lambda: model.sample(1, seed=0), 0.3):.1f}"
     for sampler in "exact", "fast":
         figures |= rates(model, sampler)
         auc = score(table, model.sample(len(table), seed=0, sampler=sampler))["auc"]

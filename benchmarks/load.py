@@ -102,6 +102,9 @@ async def small_requests(session: aiohttp.ClientSession, seconds: float) -> int:
     def one() -> Body:
         return {"rows": 1}
 
+    def seeded() -> Body:
+        return {"rows": 1, "seed": rng.randrange(1000)}
+
     def mixed() -> Body:
         return {"rows": rng.randint(1, 10), "given": rng.choice(conditions)}
 
@@ -109,6 +112,7 @@ async def small_requests(session: aiohttp.ClientSession, seconds: float) -> int:
     phases = {
         "1 client, 1 row": await closed_loop(session, 1, one, seconds),
         "32 clients, 1 row": await closed_loop(session, 32, one, seconds),
+        "1 client, 1 row, a seed": await closed_loop(session, 1, seeded, seconds),
         "1 client, 1 to 10 rows, a condition": await closed_loop(session, 1, mixed, seconds),
         "32 clients, 1 to 10 rows, a condition each": await closed_loop(session, 32, mixed, seconds),
         "96 clients, 1 row (capacity)": (full := await closed_loop(session, 96, one, seconds)),

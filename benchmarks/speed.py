@@ -78,18 +78,18 @@ def in_python(folders: list[Path], peer: Rival) -> None:
             cells.append(ratios(theirs, 1))
         theirs = ROWS / peer.seconds(folder, [ROWS], CORES)[ROWS]["wall"]
         cells += [f"{theirs / 1000:.1f}", ratios(theirs, CORES)]
-        model.sample(1)
-        one = clock(partial(model.sample, 1), 20)["cpu"]
+        model.sample(1, seed=0)
+        one = clock(partial(model.sample, 1, seed=0), 20)["cpu"]
         row(folder.name, *cells, f"{1000 * one:.1f} against {1000 * alone[1]['cpu']:.0f}")
 
 
 def operations(folders: list[Path], peer: Rival) -> None:
-    """Rows given the commonest value of the last column, a fifth of all cells filled, and likelihoods."""
+    """Rows given the commonest value of the last column, one gap filled in each row, and likelihoods."""
     header("table", "operation", *(f"{rows:,} rows: {what}" for rows in SIZES for what in ("peer, ms", "our speed")))
     for folder in folders:
         model, frame = load(folder), pd.read_csv(folder / "test.csv").sample(max(SIZES), replace=True, random_state=0)
         given = {frame.columns[-1]: frame.iloc[:, -1].mode()[0]}
-        blanked = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+        blanked = frame.mask(np.arange(frame.shape[1]) == np.arange(len(frame))[:, None] % frame.shape[1])
         calls = {
             "given": (
                 frame[[*given]].assign(**given),

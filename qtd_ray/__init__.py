@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from qtd_ray.synthesizer import Synthesizer
     from qtd_ray.training import Progress, TrainConfig
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CodecConfig",
     "ModelConfig",

@@ -50,13 +50,14 @@ def meets(frame, given):
     return np.asarray(met)
 
 
+def shares(frame):
+    """The law of rows that have the weights ``p``, over all columns, with levels in tens."""
+    keys = [frame["kind"], frame["colour"].fillna("null"), frame["level"] // 10, frame["flag"]]
+    return frame["p"].groupby(keys).sum() / frame["p"].sum()
+
+
 def error(rows, given):
-    """The total variation between some rows and the exact conditional law, over all columns, with levels in tens."""
-
-    def shares(frame):
-        keys = [frame["kind"], frame["colour"].fillna("null"), frame["level"] // 10, frame["flag"]]
-        return frame["p"].groupby(keys).sum() / frame["p"].sum()
-
+    """The total variation between some rows and the exact conditional law."""
     frame = rows.to_pandas() if isinstance(rows, pa.Table) else rows
     return shares(frame.assign(p=1.0)).sub(shares(LAW[meets(LAW, given)]), fill_value=0).abs().sum() / 2
 
@@ -190,6 +191,14 @@ def test_the_bound_lies_just_above_the_true_negative_log_likelihood(model):
     truth = -np.log(rows["p"].to_numpy())
     assert -0.05 < scores["nll_bound"].mean() - truth.mean() < 0.2
     assert np.corrcoef(scores["nll_bound"], truth)[0, 1] > 0.7
+
+
+def test_the_likelihood_under_fast_is_that_of_the_rows_it_draws(model):
+    scores = model.likelihood(LAW, sampler="fast").to_pandas()
+    scored = shares(LAW.assign(p=np.exp(-scores["nll_bound"].to_numpy())))
+    drawn = shares(model.sample(100_000, seed=0, sampler="fast").to_pandas().assign(p=1.0))
+    assert not scores["nll_error"].round(9).any() and np.exp(-scores["nll_bound"]).sum() == pytest.approx(1, abs=0.02)
+    assert scored.sub(drawn, fill_value=0).abs().sum() / 2 < 0.02
 
 
 def test_the_stated_error_is_the_spread_between_seeds(model):

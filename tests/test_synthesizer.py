@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 
 import qtd_ray
 from qtd_ray import Request, SampleConfig
@@ -33,8 +34,17 @@ def test_a_seed_repeats_its_rows_and_no_seed_does_not(model, sampler):
     assert first == again != other and unseeded[0] != unseeded[1]
 
 
-def test_a_seed_repeats_the_model():
-    first, again, other = (qtd_ray.fit(TABLE, seed=seed, max_steps=20, device="cpu") for seed in (0, 0, 1))
+def test_a_seed_gives_the_same_rows_on_any_number_of_threads(model):
+    def drawn(threads):
+        torch.set_num_threads(threads)
+        return model.sample(2 * model.block_rows + 7, seed=0)
+
+    usual = torch.get_num_threads()
+    assert drawn(1) == drawn(3) == drawn(usual)
+
+
+def test_a_seed_repeats_the_model(device):
+    first, again, other = (qtd_ray.fit(TABLE, seed=seed, max_steps=20, device=device) for seed in (0, 0, 1))
     assert first.likelihood(TABLE, seed=0) == again.likelihood(TABLE, seed=0) != other.likelihood(TABLE, seed=0)
 
 

@@ -95,8 +95,8 @@ class DelimitedReader(CellReader):
             for table in gathered(batch for part in parts for batch in self._parse(part)):
                 # A row of nothing but NA is a record, and must not look blank.
                 columns = [encoded(each.fill_null("") if self._quotes_text else each) for each in table.columns]
-                for column in columns if stop is None else ():
-                    self._note_line_breaks(column.dictionary)
+                for name, column in zip(self._names, columns, strict=True) if stop is None else ():
+                    self._note_line_breaks(name, column.dictionary)
                 yield pa.table(columns, names=table.column_names)
 
     def _unpadded(self, stream: pa.NativeFile) -> Iterator[pa.NativeFile]:
@@ -150,11 +150,11 @@ class DelimitedReader(CellReader):
             if "Empty CSV" not in str(error):
                 raise
 
-    def _note_line_breaks(self, cells: pa.Array) -> None:
+    def _note_line_breaks(self, name: str, cells: pa.Array) -> None:
         """If a cell holds one, the file cannot be split at line ends, and a stray quote may have swallowed rows."""
-        if not self._multiline and (found := pc.match_substring(cells, "\n")).true_count:
-            self._multiline, start = True, cells.filter(found)[0].as_py()[:40]
-            self.notices.append(f"the cell that starts {start!r} spans lines: if it should not, look for a stray quote")
+        if not self._multiline and pc.match_substring(cells, "\n").true_count:
+            self._multiline = True
+            self.notices.append(f"a cell of {name!r} spans lines: if it should not, look for a stray quote")
 
 
 def _delimiter_of_r(lines: list[str], default: str) -> str:

@@ -39,9 +39,8 @@ def to_column(values: Any) -> tuple[pa.Array | pa.ChunkedArray, str]:
         levels, dtype = to_column(categorical.categories)
         levels = levels.combine_chunks() if isinstance(levels, pa.ChunkedArray) else levels
         codes = pa.array(categorical.codes, mask=categorical.codes < 0)
-        return pa.DictionaryArray.from_arrays(codes, levels, ordered=own.ordered), dtype * is_foreign(
-            dtype
-        ) or "category"
+        column = pa.DictionaryArray.from_arrays(codes, levels, ordered=own.ordered)
+        return column, dtype if is_foreign(dtype) else "category"
     if dtype.startswith(_SPARSE):
         values, dtype = np.asarray(values), _SPARSE_ZERO if str(own.fill_value) in ("0", "0.0") else _SPARSE
     try:

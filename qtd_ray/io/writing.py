@@ -112,6 +112,7 @@ def _write_parquet(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.
     with pq.ParquetWriter(file, schema) as writer:
         for table in gathered(batches):
             writer.write_table(table)
+            del table  # It would be held while the next row group is gathered.
 
 
 def _write_arrow(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

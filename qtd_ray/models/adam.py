@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+_PARTS = "step", "exp_avg", "exp_avg_sq"
 _SETTINGS = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 
@@ -30,7 +31,7 @@ class AdamW:
         """Move the weights, and drop their gradients."""
         for decay, group in self._groups:
             weights = [each for each in group if each.grad is not None]
-            steps, means, squares = ([self.state[each][part] for each in weights] for part in self.state[group[0]])
+            steps, means, squares = ([self.state[each][part] for each in weights] for part in _PARTS)
             gradients = [each.grad for each in weights]
             adamw(weights, gradients, means, squares, [], steps, lr=self.learning_rate, weight_decay=decay, **_SETTINGS)  # type: ignore[arg-type]
             for each in weights:

@@ -18,7 +18,7 @@ from mlflow.types import ParamSchema, ParamSpec
 from qtd_ray.io import storage
 from qtd_ray.tracking.store import database_file, tracking_uri, without_password
 
-_REQUIREMENTS = ("faker", "mlflow", "numpy", "pandas", "psutil", "pyarrow", "safetensors", "scipy", "torch")
+_REQUIREMENTS = "faker", "mlflow", "numpy", "pandas", "polars", "psutil", "pyarrow", "safetensors", "scipy", "torch"
 
 
 @dataclass(frozen=True)

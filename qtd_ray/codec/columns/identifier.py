@@ -147,8 +147,8 @@ class Key(Identifier):
         if arrays.is_text(summary.type):
             return summary.frequencies.unique and _is_free_text(summary, settings.min_count)
         if pa.types.is_integer(summary.type):
-            timed = hint(summary.name).about == "time" or recognition.are_years(summary.numbers.points.values)
-            return not timed and _is_integer_key(summary.numbers)
+            measured = hint(summary.name).is_scale or recognition.are_years(summary.numbers.points.values)
+            return not measured and _is_integer_key(summary.numbers)
         return loses_digits(summary) and summary.type.scale == 0 and summary.frequencies.unique
 
     @classmethod

@@ -23,16 +23,17 @@ PEOPLE = _PERSONS | _set("pat pt emp case contact child mother father parent spo
 STAFF = _set(
     "doctor physician surgeon nurse provider teacher instructor manager supervisor agent rep salesperson clerk"
 )
-THINGS = _set("""
+_AMOUNTS = _set("amount price cost salary income balance total revenue sales population size bytes volume count")
+THINGS = _AMOUNTS | _set("""
     product item article sku upc ean isbn part brand make model title movie film book song track album game drug ndc
     diagnosis diagnoses diag dx icd procedure cpt disease species breed gene category class type kind group status
     version city town village county district state province region country nation place birthplace location zip zipcode
     postcode postal area zone tract fips fip site plot station airport origin dest destination route flight store shop
     branch warehouse department dept team league school sch course company firm manufacturer supplier vendor industry
-    sector occupation job currency ticker symbol language campaign channel event plan colour color amount price cost
-    salary income balance total revenue sales population size bytes volume count
+    sector occupation job currency ticker symbol language campaign channel event plan colour color
 """)
 TIMES = _set("year years yr quarter month months week weeks day days date time timestamp hour hours period wave age")
+_STEPS = _set("t rank step trial lag epoch iteration")
 
 _LABELS = _set("id key uuid guid identifier token login username userid handle")
 _NUMBERED = _set("no nr num number code ref")
@@ -58,12 +59,14 @@ class Hint:
             A "number", such as ``nr`` or ``distid``, is weaker still.
         rest: Its other words, which the columns of one person share, as ``sender_name`` and ``sender_email`` do.
         is_trait: Whether it is an attribute that people have and things do not.
+        is_scale: Whether it is a time, an amount or a rank, of which each row may have its own with no row being named.
     """
 
     about: Literal["person", "staff", "thing", "time", ""]
     says: Literal["id", "noun", "number", "phone", "address", "name", "first name", "last name", ""]
     rest: str
     is_trait: bool
+    is_scale: bool
 
 
 @cache
@@ -77,7 +80,9 @@ def hint(name: str) -> Hint:
     nouns = {"person": PEOPLE | _DOCUMENTS, "staff": STAFF, "thing": THINGS, "time": TIMES}
     about = next((kind for word in reversed(words) for kind, known in nouns.items() if word in known), "")
     rest = " ".join(word for word in words if word not in _NAMES | _FIRST | _LAST | _MAILS | _STREETS)
-    return Hint(about, _says(words), rest, not _TRAITS.isdisjoint(words))  # type: ignore[arg-type]
+    says, is_trait = _says(words), not _TRAITS.isdisjoint(words)
+    is_scale = about == "time" or (not says and not (_AMOUNTS | _STEPS).isdisjoint(words[-1:]))
+    return Hint(about, says, rest, is_trait, is_scale)  # type: ignore[arg-type]
 
 
 def _split(word: str) -> list[str]:

@@ -111,6 +111,11 @@ def test_one_row_a_year_is_a_measurement_unless_it_is_called_a_key():
     assert [each.kind for each in codec.describe()] == ["number", "key"]
 
 
+def test_so_is_a_count_or_a_step_that_never_repeats():
+    codec = fit(dict.fromkeys(["t", "word_count", "Rank", "row", "t_id", "step_no"], np.arange(1, 101)))
+    assert [each.kind for each in codec.describe()] == ["number"] * 3 + ["key"] * 3
+
+
 @pytest.mark.parametrize("days", [25, 400])
 def test_one_row_a_day_is_no_key(days):
     codec = fit({"x": digits(moments=pd.date_range("2021-03-01", periods=days))})

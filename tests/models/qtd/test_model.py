@@ -7,7 +7,7 @@ from laws import LAWS, Law, normalised
 
 from qtd_ray.bits import FREE, BitLayout, Evidence, Field
 from qtd_ray.models.base import SampleConfig
-from qtd_ray.models.config import ModelConfig, build
+from qtd_ray.models.config import DENOISERS, ModelConfig, build
 from qtd_ray.models.cube import Cube
 from qtd_ray.models.evidence import DeviceEvidence, random_evidence
 from qtd_ray.models.layers import compute_dtype
@@ -21,8 +21,8 @@ EVERY_ROW = np.argwhere(INDEPENDENT.table > 0)
 ROWS = 20_000
 
 
-def model(device, scrambled=False):
-    network = build(LAYOUT, ModelConfig(width=32, depth=2, coarse_bits=3)).requires_grad_(False)
+def model(device, scrambled=False, denoiser=None):
+    network = build(LAYOUT, ModelConfig(width=32, depth=2, coarse_bits=3, denoiser=denoiser)).requires_grad_(False)
     generator = torch.Generator().manual_seed(0)
     for weight in network.parameters() if scrambled else ():
         weight += 0.1 * torch.randn(weight.shape, generator=generator)
@@ -52,8 +52,9 @@ def test_the_autoregressive_model_draws_in_low_precision_the_law_that_it_is_trai
     assert law.distance(draw(network, "fast", 200_000)) <= law.noise(200_000)
 
 
-def test_the_bound_of_any_weights_is_above_the_nats_of_the_law_that_exact_draws(device):
-    network, generator = model(device, scrambled=True), torch.Generator(device).manual_seed(1)
+@pytest.mark.parametrize("denoiser", DENOISERS)
+def test_the_bound_of_any_weights_is_above_the_nats_of_the_law_that_exact_draws(denoiser, device):
+    network, generator = model(device, True, denoiser), torch.Generator(device).manual_seed(1)
     cells = draw(network, "exact")
     drawn = Law(INDEPENDENT.frequencies(cells))
     assert drawn.entropy < network.nll_bound(cells, 2, generator).mean() < drawn.entropy + 2
