@@ -27,7 +27,7 @@ spec:
         spec:
           containers:
             - name: ray-head
-              image: registry.example.com/qtd-ray:0.3.0
+              image: registry.example.com/qtd-ray:0.4.0
               envFrom:
                 - secretRef: {name: qtd}
               resources:
@@ -45,7 +45,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: ray-worker
-                image: registry.example.com/qtd-ray:0.3.0
+                image: registry.example.com/qtd-ray:0.4.0
                 envFrom:
                   - secretRef: {name: qtd}
                 resources:

@@ -42,7 +42,7 @@ spec:
         spec:
           containers:
             - name: ray-head
-              image: registry.example.com/qtd-ray:0.3.0
+              image: registry.example.com/qtd-ray:0.4.0
               envFrom:
                 - secretRef: {name: qtd}
               ports:
@@ -65,7 +65,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: ray-worker
-                image: registry.example.com/qtd-ray:0.3.0
+                image: registry.example.com/qtd-ray:0.4.0
                 envFrom:
                   - secretRef: {name: qtd}
                 resources:
