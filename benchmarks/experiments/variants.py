@@ -81,7 +81,7 @@ class BitModel(Published):
 
 
 class CellModel(Published):
-    """The package's denoiser."""
+    """The package's cell denoiser."""
 
     def __init__(self, layout: BitLayout, config: ModelConfig) -> None:
         super().__init__(layout)
@@ -92,7 +92,7 @@ class CellModel(Published):
 
 
 class CrossEntropyModel(CellModel):
-    """The package's denoiser and its loss."""
+    """The same, with the package's loss."""
 
     def loss(self, denoiser: Denoiser, cells: Tensor, generator: torch.Generator) -> Tensor:
         nothing = DeviceEvidence.of_context(self.cube, cells)
@@ -104,7 +104,7 @@ class Uncalibrated(QTD):
 
     calibrate = Model.calibrate
 
-    def __init__(self, layout: BitLayout, config: ModelConfig, **changes: float) -> None:
+    def __init__(self, layout: BitLayout, config: ModelConfig, **changes: float | str) -> None:
         config = replace(config, **changes)
         super().__init__(
             layout, config.width, config.depth, config.coarse_bits, config.stop, config.denoiser, choose_sampler
