@@ -16,6 +16,7 @@ from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.columns.base import Column, Decoder, Weights
 from qtd_ray.codec.columns.value_set import among
 from qtd_ray.codec.fields import FieldMap
+from qtd_ray.codec.messages import holds
 from qtd_ray.codec.propagation import Domains, constraints_of, draw_cells
 from qtd_ray.codec.rules.base import Rule
 from qtd_ray.codec.rules.batch import Batch, ColumnBatch, Rows
@@ -134,7 +135,7 @@ class ConditionsBuilder:
         if not set(ends) <= {"min", "max"} or not ends:
             raise ValueError(f"column {column.name!r}: a range has 'min', 'max' or both, not {list(ends)}")
         if not arrays.is_ordered(column.type):
-            raise ValueError(f"column {column.name!r} holds {column.type}, which has no ranges; give its values")
+            raise ValueError(f"{holds(column.name, column.type)}, so it takes no range; give its values")
         low, high = literals.to_bounds(ends.get("min"), ends.get("max"), column.name, column.type)
         self.allowed[column.name], self.weights[column] = column.between(low, high)
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qtd_ray.codec import arrays
+from qtd_ray.codec.messages import counted, holds, not_a_value
 from qtd_ray.codec.numbers.digits import shortest
 
 _BOOLEANS = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
@@ -31,8 +32,8 @@ def to_array(values: Sequence[Any], name: str, dtype: pa.DataType) -> pa.Array:
         lists = [None if value is None else to_array(value, name, dtype.value_type) for value in values]
         try:
             return pa.array(lists, dtype)
-        except pa.ArrowException as error:
-            raise ValueError(f"column {name!r} holds {dtype}: {error}") from None
+        except pa.ArrowException:  # Only a fixed length can be missed.
+            raise ValueError(f"column {name!r} holds lists of {dtype.list_size} numbers each") from None
     if pa.types.is_null(dtype):
         return (
             to_array(values, name, pa.string()) if any(value is not None for value in values) else pa.nulls(len(values))
@@ -42,15 +43,23 @@ def to_array(values: Sequence[Any], name: str, dtype: pa.DataType) -> pa.Array:
     if arrays.is_wide(dtype):
         try:
             return arrays.from_texts([None if value is None else str(value).strip() for value in values], dtype)
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"column {name!r} holds {dtype}: {error}") from None
+        except pa.ArrowInvalid:
+            raise ValueError(f"{holds(name, dtype)} {_digits(dtype)}, and a given one does not fit") from None
     if arrays.is_real(dtype):
         return arrays.from_numbers(np.array(numbers, np.float64), dtype, valid)
     least, most = whole_range(dtype)
     for value, number in zip(values, numbers, strict=True):
-        if not least <= number <= most or number != int(number):
-            raise ValueError(f"column {name!r} holds {dtype}, and {value!r} is not one")
+        if not least <= number <= most:
+            raise ValueError(f"{holds(name, dtype)}, and {value!r} is out of their range")
+        if number != int(number) and pa.types.is_decimal(dtype):
+            raise ValueError(f"{holds(name, dtype)} {_digits(dtype)}, and {value!r} has more")
+        if number != int(number):
+            raise not_a_value(value, name, dtype)
     return arrays.from_numbers(np.array([int(n) % 2**64 for n in numbers], np.uint64).view(np.int64), dtype, valid)
+
+
+def _digits(decimal: pa.DataType) -> str:
+    return f"of {decimal.precision - decimal.scale} digits and {counted(decimal.scale, 'decimal')} at most"
 
 
 def to_bounds(low: Any, high: Any, name: str, dtype: pa.DataType) -> tuple[Any, Any]:
@@ -92,6 +101,17 @@ def to_json(array: pa.Array) -> list[Any]:
     return (array.cast(pa.string()) if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype) else array).to_pylist()
 
 
+def to_words(array: pa.Array) -> list[str]:
+    """Values for a message: a duration as on a clock, and a time without a fraction that is zero."""
+    spell = _clock if pa.types.is_duration(array.type) else str
+    return [re.sub(r"(?<=:\d\d)\.0+(?!\d)", "", spell(each)) for each in to_json(array)]
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(Decimal(str(abs(seconds))), 60)
+    return f"{'-' * (seconds < 0)}{minutes // 60:f}:{minutes % 60:02f}:{'0' * (rest < 10)}{rest:f}"
+
+
 def whole_range(dtype: pa.DataType) -> tuple[int, int]:
     if pa.types.is_decimal(dtype):
         return 1 - 10**dtype.precision, 10**dtype.precision - 1
@@ -116,8 +136,7 @@ def _number(value: Any, name: str, dtype: pa.DataType) -> Fraction | float:
             return rough
         return Fraction(Decimal(str(value))) * Fraction(10) ** (dtype.scale if pa.types.is_decimal(dtype) else 0)
     except _UNREADABLE:
-        like = "; write it like 2021-03-04 or 2021-03-04T09:30" if arrays.is_datetime(dtype) else ""
-        raise ValueError(f"column {name!r} holds {dtype}, and {value!r} is not one{like}") from None
+        raise not_a_value(value, name, dtype) from None
 
 
 def _seconds_since_1970(value: date | str | np.datetime64, dtype: pa.DataType) -> Fraction:

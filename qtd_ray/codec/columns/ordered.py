@@ -97,10 +97,11 @@ class OrderedColumn(Column):
             if self.is_enumerated:
                 nearest = np.abs(self.spikes / 2 - values[row] / 2).argmin()
                 hint = f"the nearest is {self._shown(self.spikes)[nearest]}"
-            yield f"has no value {literals.to_json(array[row : row + 1])[0]}; {hint}"
+            yield f"has no value {literals.to_words(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
-        low, high = (None, None) if self.wraps else self._shown(np.array(self.bounds))
+        ends = arrays.from_numbers(np.array(self.bounds), self.type)
+        low, high = (None, None) if self.wraps else literals.to_json(ends)
         return {"min": low, "max": high}
 
     def _empty_range(self) -> ValueError:
@@ -109,5 +110,5 @@ class OrderedColumn(Column):
     def _extent(self) -> str:
         return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
 
-    def _shown(self, values: Numbers) -> list[Any]:
-        return literals.to_json(arrays.from_numbers(values, self.type))
+    def _shown(self, values: Numbers) -> list[str]:
+        return literals.to_words(arrays.from_numbers(values, self.type))

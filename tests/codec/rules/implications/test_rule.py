@@ -114,7 +114,7 @@ def test_it_may_ask_whether_a_column_of_an_order_is_null(table):
         ("if sex = m then agee is null", "no column 'agee'"),
         ("if status = retierd then age > 3", "has no value 'retierd'; did you mean 'retired'"),
         ("if status > a then age > 3", "'status' holds string, which has no order"),
-        ("if sex = m then age > old", "'age' holds int64, and 'old' is not one"),
+        ("if sex = m then age > old", "'age' holds whole numbers, and 'old' is not one"),
         ("if sex = m then id = k1", "of the key column 'id', a rule can only ask whether it is null"),
         ("if sex = m then hired < 2020-03-01T12:00", "with a date, without a time of day"),
         ("if age > 0 then sex is null", "the training data leave no way to obey"),
