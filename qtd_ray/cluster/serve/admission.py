@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
 from qtd_ray.cluster.serve.bodies import ImputeBody, LikelihoodBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
+from qtd_ray.cluster.serve.prevalence import DRAWN_ROWS
 from qtd_ray.models.base import SampleConfig
 from qtd_ray.requests import AnyRequest, Block, ImputeRequest, LikelihoodRequest, Request
 from qtd_ray.synthesizer import Synthesizer
@@ -64,6 +66,11 @@ class Admission:
         _at_most("rows", request.rows, self.limits.rows)
         _at_most("draws", body.draws, self.limits.draws)
         return self._admit(request, request.rows * request.cost > SMALL_ROWS)
+
+    def probe(self, given: Mapping[str, Any], seed: int | None) -> Block:
+        """One block of quick rows under some conditions, to be counted and not sent."""
+        request = Request(min(DRAWN_ROWS, self.model.block_rows), given, seed, SampleConfig("fast"))
+        return next(self.model.blocks(request))
 
     def _check_cost(self, rows: int, config: SampleConfig) -> None:
         _at_most("rows", rows, self.limits.rows)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import json
 import mimetypes
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 
@@ -19,11 +21,15 @@ from qtd_ray import __version__
 from qtd_ray.cluster.serve.access import Access
 from qtd_ray.cluster.serve.admission import Admission, Admitted
 from qtd_ray.cluster.serve.batcher import Batcher, Compute
-from qtd_ray.cluster.serve.bodies import Body, ImputeBody, LikelihoodBody, SampleBody
+from qtd_ray.cluster.serve.bodies import Body, ImputeBody, LikelihoodBody, PrevalenceBody, SampleBody
 from qtd_ray.cluster.serve.config import Limits
+from qtd_ray.cluster.serve.prevalence import Prevalence, prevalence
 from qtd_ray.cluster.serve.replies import MEDIA_TYPES, Replier, negotiate
 from qtd_ray.cluster.serve.uploads import UPLOAD_SECONDS, Uploads
 from qtd_ray.synthesizer import Synthesizer
+
+_B = TypeVar("_B", bound=Body)
+_Respond = Callable[[Request, bytes], Awaitable[Response]]
 
 _BRIEF_BYTES = 1000  # Reading such a body, and writing its reply, costs less than handing that to a thread.
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -59,8 +65,9 @@ def create_api(
     add_action(ImputeBody, admission.impute)
     if limits.likelihood:
         add_action(LikelihoodBody, admission.likelihood)
+    _add_prevalence(private, uploads, admission, replier)
 
-    about = {"model": version, "limits": asdict(limits), **_describe(model)}
+    about = {"model": version, "limits": asdict(limits), "block_rows": model.block_rows, **_describe(model)}
 
     @private.get("/schema", summary="The model's columns, and the limits on a request.")
     async def schema() -> Response:
@@ -89,6 +96,31 @@ def create_api(
     return api
 
 
+def _add_post(router: APIRouter, uploads: Uploads, name: str, kind: type[Body], respond: _Respond, reply: Any) -> None:
+    """Route a POST. FastAPI is not given the body, which it would read unbounded and on the event loop.
+
+    Args:
+        reply: What OpenAPI says of a good reply.
+    """
+
+    async def act(request: Request) -> Response:
+        content = await uploads.receive(request)
+        try:
+            return await respond(request, content)
+        except ValueError as error:
+            return _json({"detail": str(error)[:1000]}, 422)
+
+    accepted = {"application/json": {"schema": kind.model_json_schema()}}
+    accepted |= {"text/csv": {"schema": {"type": "string"}}} if kind.takes_table else {}
+    router.post(
+        f"/{name}",
+        operation_id=name,
+        summary=kind.__doc__,
+        responses={200: reply, **{status: {"description": text} for status, text in _REFUSALS.items()}},
+        openapi_extra={"requestBody": {"required": True, "content": accepted}},
+    )(act)
+
+
 def _add_action(
     router: APIRouter,
     uploads: Uploads,
@@ -97,35 +129,45 @@ def _add_action(
     kind: type[Body],
     admit: Callable[[Any], Admitted],
 ) -> None:
-    """Route a POST to ``admit``. FastAPI is not given the body, which it would read unbounded and on the event loop."""
+    """Route a POST to ``admit``, and reply with the rows of its blocks."""
 
     def prepare(request: Request, content: bytes) -> tuple[Admitted, str]:
-        schema, extra_columns = admission.model.codec.schema, admission.limits.extra_columns
-        body = kind.parse(content, _is_csv(request), request.query_params, schema, extra_columns)
+        body = _parse(kind, request, content, admission)
         return admit(body), body.format or negotiate(request.headers.get("accept", ""))
 
-    async def act(request: Request) -> Response:
-        content = await uploads.receive(request)
+    async def respond(request: Request, content: bytes) -> Response:
         brief = len(content) < _BRIEF_BYTES and not _is_csv(request)
-        try:
-            admitted, format = (
-                prepare(request, content) if brief else await asyncio.to_thread(prepare, request, content)
-            )
-            if admitted.large:
-                uploads.check_room()
-            return await replier.reply(admitted, format, brief)
-        except ValueError as error:
-            return _json({"detail": str(error)[:1000]}, 422)
+        admitted, format = prepare(request, content) if brief else await asyncio.to_thread(prepare, request, content)
+        if admitted.large:
+            uploads.check_room()
+        return await replier.reply(admitted, format, brief)
 
-    accepted = {"application/json": {"schema": kind.model_json_schema()}, "text/csv": {"schema": {"type": "string"}}}
-    answer = {"description": 'In JSON, {"model", "rows"}.', "content": {media: {} for media in MEDIA_TYPES.values()}}
-    router.post(
-        f"/{admit.__name__}",
-        operation_id=admit.__name__,
-        summary=kind.__doc__,
-        responses={200: answer, **{status: {"description": text} for status, text in _REFUSALS.items()}},
-        openapi_extra={"requestBody": {"required": True, "content": accepted}},
-    )(act)
+    reply = {"description": 'In JSON, {"model", "rows"}.', "content": {media: {} for media in MEDIA_TYPES.values()}}
+    _add_post(router, uploads, admit.__name__, kind, respond, reply)
+
+
+def _add_prevalence(router: APIRouter, uploads: Uploads, admission: Admission, replier: Replier) -> None:
+    """Each of its draws takes the turn of a large request's block."""
+
+    def estimate(request: Request, content: bytes) -> Prevalence:
+        body = _parse(PrevalenceBody, request, content, admission)
+        admission.probe(body.given, body.seed)  # Refuses what /sample would.
+
+        def draw(given: Mapping[str, Any]) -> pa.Table:
+            return replier.batcher.submit(admission.probe(given, body.seed), large=True).result()
+
+        return prevalence(body.given, admission.model.codec.rows, draw)
+
+    async def respond(request: Request, content: bytes) -> Response:
+        uploads.check_room()
+        return _json({"model": replier.version, **asdict(await run_in_threadpool(estimate, request, content))})
+
+    _add_post(router, uploads, "prevalence", PrevalenceBody, respond, {"description": '{"model", "share", "rare"}.'})
+
+
+def _parse(kind: type[_B], request: Request, content: bytes, admission: Admission) -> _B:
+    schema, extra_columns = admission.model.codec.schema, admission.limits.extra_columns
+    return kind.parse(content, _is_csv(request), request.query_params, schema, extra_columns)
 
 
 def _is_csv(request: Request) -> bool:

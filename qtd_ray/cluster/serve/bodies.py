@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
@@ -24,6 +24,7 @@ class Body(BaseModel):
     """What every request may say."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
+    takes_table: ClassVar[bool] = True
 
     seed: Annotated[int, Field(ge=0, lt=2**64)] | None = Field(None, description="The same seed, the same reply.")
     format: Format | None = Field(None, description="By default as the Accept header says, or else JSON.")
@@ -107,6 +108,23 @@ class LikelihoodBody(Body):
 
     rows: Rows = Field(description="The table, with all of the model's columns.")
     draws: int = Field(8, ge=2, description="Estimates to average.")
+
+
+class PrevalenceBody(Body):
+    """Estimate how often some conditions occur together."""
+
+    takes_table = False
+
+    given: dict[str, Any] = Field(description="Conditions by column, as for /sample.")
+    format: Literal["json"] | None = None
+
+    @classmethod
+    def table_field(cls) -> str:
+        return "given"
+
+    @classmethod
+    def _read(cls, value: Any, schema: pa.Schema, width: _Width) -> Any:
+        return value
 
 
 @dataclass

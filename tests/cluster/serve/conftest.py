@@ -45,6 +45,26 @@ def model(awkward):
 
 
 @pytest.fixture(scope="session")
+def calls_model():
+    """Of a table with times, durations, months, dictionaries and a key that may be empty. No child is over 17."""
+    rng, rows = np.random.default_rng(0), 2000
+    age, day = rng.integers(8, 80, rows), np.datetime64("2021-03-01") + rng.integers(30, size=rows)
+    table = {
+        "ticket": pa.array([f"T{row:05}" for row in range(rows)], mask=rng.random(rows) < 0.2),
+        "plan": np.where((age < 18) & (rng.random(rows) < 0.9), "child", "adult"),
+        "age": age,
+        "town": [f"Town {each}" for each in rng.integers(15, size=rows)],
+        "at": day + rng.integers(8 * 3600, 18 * 3600, rows).astype("m8[s]"),
+        "clock": pa.array(rng.integers(8 * 3600, 18 * 3600, rows) * 10**6, pa.time64("us")),
+        "wait": pa.array(rng.integers(3600, size=rows) * 1000, pa.duration("ms")),
+        "month": (np.datetime64("2018-01") + rng.integers(36, size=rows)).astype("M8[D]"),
+        "size": pa.DictionaryArray.from_arrays(rng.choice(3, rows, p=[0.2, 0.5, 0.3]), [*"SML"], ordered=True),
+        "floor": pa.array(rng.integers(1, 4, rows)).dictionary_encode(),
+    }
+    return qtd_ray.fit(pa.table(table), seed=0, max_steps=20, device="cpu")
+
+
+@pytest.fixture(scope="session")
 def model_file(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("serve") / "loans.qtd"
     model.save(path)

@@ -144,6 +144,21 @@ def test_the_likelihood_route_can_be_switched_off(api, start_api):
     assert closed.post("/impute", json=body).status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("given", "share", "rare"),
+    [
+        ({"size": ["S", "L"], "clock": {"min": "1:00 PM"}}, 0.5 * 0.5, False),
+        ({"town": "Town 3", "ticket": None, "wait": {"max": "0:30:00"}}, 1 / 15 * 0.2 * 0.5, False),
+        ({"plan": "child", "age": {"max": 17}}, 10 / 72 * 0.9, False),
+        ({"plan": "child", "age": {"min": 40}}, 0, True),
+        ({"town": "Town 3", "month": "2019-05-01", "at": {"min": "2021-03-04", "max": "2021-03-04"}}, 0, True),
+    ],
+)
+def test_prevalence_is_that_of_the_real_rows(start_api, calls_model, given, share, rare):
+    reply = start_api(model=calls_model).post("/prevalence", json={"given": given, "seed": 0}).json()
+    assert reply == {"model": "v1", "share": pytest.approx(share, rel=0.3, abs=0.003), "rare": rare}
+
+
 def test_an_unseen_value_is_unlikely_and_no_error(api):
     row = api.post("/sample", json={"rows": 1, "seed": 0}).json()["rows"][0] | {"ratio": 0.5}
     usual, strange = rows_of(api.post("/likelihood", json={"rows": [row, row | {"grade": "Z"}], "draws": 32}))
@@ -170,6 +185,8 @@ def test_an_unseen_value_is_unlikely_and_no_error(api):
         ("/sample", "rows=5", "not JSON"),
         pytest.param("/sample", "[" * 100_000, "not JSON", id="deep"),
         ("/sample", "[]", "object"),
+        ("/prevalence", '{"given": {"grade": "A", "age": "old"}}', "whole numbers"),
+        ("/prevalence", '{"given": [{"age": 30}]}', "given"),
         ("/impute", "{}", "rows"),
         ("/impute", '{"rows": []}', "one or more"),
         ("/impute", '{"rows": [{"other": 1}]}', "none of the model's columns"),

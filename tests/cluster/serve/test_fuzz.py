@@ -20,7 +20,7 @@ def test_schemathesis_finds_no_server_error(api, tmp_path):
     checks = "--checks=not_a_server_error,status_code_conformance,content_type_conformance"
     effort = ["--max-examples=40", "--seed=0", "--generation-database=none", "--suppress-health-check=all"]
     done = subprocess.run([*run, checks, *effort], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Tested: 5" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "Tested: 6" in done.stdout, done.stdout + done.stderr
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
@@ -32,7 +32,7 @@ VALUES = st.recursive(
 )
 
 
-@pytest.mark.parametrize("action", ["conditions", "partial rows", "impute", "likelihood"])
+@pytest.mark.parametrize("action", ["conditions", "prevalence", "partial rows", "impute", "likelihood"])
 @settings(max_examples=100)
 @given(data=st.data())
 def test_no_value_in_a_real_column_is_a_server_error(api, model, action, data):
@@ -41,6 +41,7 @@ def test_no_value_in_a_real_column_is_a_server_error(api, model, action, data):
     row = data.draw(st.dictionaries(names, VALUES, min_size=1, max_size=2))
     path, body = {
         "conditions": ("/sample", {"given": row, "rows": 2, "sampler": "fast"}),
+        "prevalence": ("/prevalence", {"given": row}),
         "partial rows": ("/sample", {"given": [row, {}], "sampler": "fast"}),
         "impute": ("/impute", {"rows": [row, {"age": None}], "sampler": "fast"}),
         "likelihood": ("/likelihood", {"rows": [dict.fromkeys(model.codec.schema.names) | row], "draws": 2}),
