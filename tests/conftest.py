@@ -17,6 +17,7 @@ providers._get_local_constants = providers.Constants
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the core tests compute: cpu or cuda")
+    parser.addoption("--browser", default="chromium", choices=["chromium", "firefox"], help="for the endpoint's page")
 
 
 @pytest.fixture(scope="session")

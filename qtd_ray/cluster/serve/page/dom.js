@@ -1,3 +1,5 @@
+export const $ = (id) => document.getElementById(id);
+
 /** A new element. Children that are strings become text nodes, which is how users' text always enters the page. */
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -5,8 +7,8 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
-/** A value as the page shows it. */
-export function text(value) {
-  if (value === null) return "(empty)";
-  return Array.isArray(value) ? `[${value.join(", ")}]` : String(value);
-}
+/** Show `message` in an element, or hide the element if there is none. */
+export const say = (node, message) => Object.assign(node, { textContent: message, hidden: !message });
+
+/** An error in the form, which `field` is the place to mend. */
+export const mistake = (field, message) => Object.assign(new Error(message), { field });

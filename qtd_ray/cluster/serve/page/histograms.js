@@ -1,73 +1,84 @@
-// One small chart per column: the rows drawn and, behind them, rows drawn without conditions.
-import { element, text } from "./dom.js";
+// One small chart per column. Each has one or two series: the rows drawn and, behind them, rows without conditions.
+import { binning } from "./bins.js";
+import { element } from "./dom.js";
+import { label, percent } from "./values.js";
 
-const BINS = 24;
-const CATEGORIES = 6;
+const SERIES = ["drawn", "baseline"];
+const MOST_BARS = 6;
 
-const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
-
-/** The chart of a column of /schema, or null for one that has no distribution to show, such as a key. */
-export function histogram(column, rows, baseline) {
-  const series = [rows, baseline].map((each) => each.map((row) => row[column.name]));
-  const chart = column.categories?.length ? bars(series) : column.min != null ? bins(column, series) : null;
-  if (!chart) return null;
-  const empty = series[0].filter((value) => value === null).length / rows.length;
-  const name = element("b", { title: column.name }, column.name);
-  return element("figure", {}, element("figcaption", {}, name, empty ? `${percent(empty)} empty` : ""), ...chart);
+/** The chart of a column in each of `tables`, or null for one that has nothing to show, such as a key. */
+export function histogram(column, tables) {
+  const series = tables.map((rows) => rows.map(column.of));
+  const chart = column.categories.length ? bars(column, series) : column.min !== null ? bins(column, series) : [];
+  const empty = series.map((values) => values.filter((value) => value === null).length / values.length);
+  if (empty.some(Boolean)) chart.push(line("empty", empty.map(percent)));
+  if (!chart.length) return null;
+  return element("figure", {}, element("figcaption", { title: column.name }, column.name), ...chart);
 }
 
-/** The share of `values` that has each key. */
-function shares(values, key) {
-  const found = new Map();
-  for (const value of values) {
-    if (value !== null) found.set(key(value), (found.get(key(value)) ?? 0) + 1 / values.length);
-  }
-  return found;
-}
-
-/** The two marks of one bin or category, sized along `side`. */
-function marks([drawn, baseline], key, side) {
-  const most = Math.max(...drawn.values(), ...baseline.values());
-  return Object.entries({ baseline, drawn }).map(([className, each]) => {
-    const mark = element("i", { className, hidden: !each.has(key) });
-    mark.style[side] = `${(100 * each.get(key)) / most}%`;
-    return mark;
+/** For each series, the share of its values that has each key. */
+function shares(series, key) {
+  return series.map((values) => {
+    const counts = new Map();
+    for (const each of values.filter((value) => value !== null).map(key)) counts.set(each, (counts.get(each) ?? 0) + 1);
+    return new Map([...counts].map(([each, rows]) => [each, rows / values.length]));
   });
 }
 
-function bars(series) {
-  const both = series.map((values) => shares(values, text));
-  const ranked = both.flatMap((each) => [...each.keys()].sort((a, b) => each.get(b) - each.get(a)));
-  const names = [...new Set(ranked)];
-  const lines = names.slice(0, CATEGORIES).flatMap((name) => [
-    element("span", { title: name }, name),
-    element("div", {}, ...marks(both, name, "width")),
-    element("small", {}, percent(both[0].get(name) ?? 0)),
-  ]);
-  const more = names.length > CATEGORIES ? `and ${names.length - CATEGORIES} more` : "";
-  return [element("div", { className: "bars" }, ...lines), element("small", {}, more)];
+/** A mark for each series, sized along `side`. The baseline comes first, to lie behind. */
+function marks(sizes, most, side) {
+  const nodes = sizes.map((size, i) => {
+    const mark = element("i", { className: SERIES[i], hidden: !size });
+    mark.style[side] = `${(100 * size) / most}%`;
+    return mark;
+  });
+  return nodes.reverse();
+}
+
+/** A figure for each series, in its colour. */
+const figures = (texts) => texts.map((text, i) => element("data", { className: SERIES[i] }, text));
+const line = (name, texts) => element("p", { className: "line" }, element("span", {}, name), ...figures(texts));
+
+function bars(column, series) {
+  const found = shares(series, (value) => label(column, value));
+  const ranked = [...new Set(found.flatMap((each) => [...each.keys()].sort((a, b) => each.get(b) - each.get(a))))];
+  const shown = ranked.slice(0, ranked.length > MOST_BARS ? MOST_BARS - 1 : MOST_BARS);
+  const others = ranked.slice(shown.length);
+  if (column.isOrdered) {
+    const order = column.categories.map((value) => label(column, value));
+    shown.sort((a, b) => order.indexOf(a) - order.indexOf(b));
+  }
+  const total = (names) => found.map((each) => names.reduce((sum, name) => sum + (each.get(name) ?? 0), 0));
+  const groups = shown.map((name) => ({ name, sizes: total([name]) }));
+  if (others.length) groups.push({ name: `${others.length} others`, sizes: total(others), className: "null" });
+  const most = Math.max(...groups.flatMap(({ sizes }) => sizes));
+  const bar = ({ name, sizes, className = "" }) =>
+    element("p", {}, element("span", { title: name, className }, name), element("b", {}, ...marks(sizes, most, "width")), ...figures(sizes.map(percent)));
+  return [element("div", { className: "bars" }, ...groups.map(bar))];
 }
 
 function bins(column, series) {
-  const place = /^(date|timestamp)/.test(column.type) ? Date.parse : Number;
-  const sorted = series.flat().filter((value) => value !== null && Number.isFinite(place(value)));
-  sorted.sort((a, b) => place(a) - place(b));
-  if (!sorted.length) return null;
-  const ends = [sorted[0], sorted.at(-1)];
-  const [low, high] = ends.map((end) => place(end));
-  // Whole numbers get bins of a whole width, or some bins would hold more values than others.
-  const whole = sorted.every((value) => Number.isInteger(place(value)));
-  const width = whole ? Math.ceil((high - low + 1) / BINS) : (high - low) / BINS || 1;
-  const bin = (value) => Math.min(BINS - 1, Math.floor((place(value) - low) / width));
-  const both = series.map((values) => shares(values, bin));
-  const columns = Array.from({ length: bin(ends[1]) + 1 }, (_, i) =>
-    element("div", { title: percent(both[0].get(i) ?? 0) }, ...marks(both, i, "height")),
-  );
-  const axis = element("div", { className: "axis" }, ...ends.map((end) => element("small", {}, tick(end))));
-  return [element("div", { className: "bins" }, ...columns), axis];
-}
+  const inOrder = (values) => values.filter((value) => value !== null).sort((a, b) => column.place(a) - column.place(b) || 0);
+  const isFinite = (value) => value !== null && Number.isFinite(column.place(value));
+  const sorted = inOrder(series.flat().filter(isFinite));
+  if (!sorted.length) return [];
+  const { count, bin } = binning(column, sorted);
+  const found = shares(series, (value) => (isFinite(value) ? bin(value) : null));
+  const sizes = Array.from({ length: count }, (_, i) => found.map((each) => each.get(i) ?? 0));
+  const most = Math.max(...sizes.flat());
+  const members = Map.groupBy(sorted, bin);
+  const ends = (values) => [...new Set([values[0], values.at(-1)].map((value) => column.brief(value)))];
 
-function tick(value) {
-  if (typeof value === "number" && !Number.isInteger(value)) return text(Number(value.toPrecision(5)));
-  return text(value).replace(/^(\d{4}-\d\d-\d\d)[T ].*/, "$1");
+  const median = (values) => (values.length ? column.brief(values[values.length >> 1]) : "none");
+  const medians = line("median", series.map(inOrder).map(median));
+  const readout = element("div", {}, medians);
+  const columns = sizes.map((own, i) => {
+    const told = members.has(i) ? line(ends(members.get(i)).join(" to "), own.map(percent)) : medians;
+    return element("b", { onpointerover: () => readout.replaceChildren(told) }, ...marks(own, most, "height"));
+  });
+  return [
+    element("div", { className: "bins", onmouseleave: () => readout.replaceChildren(medians) }, ...columns),
+    element("div", { className: "axis" }, ...ends(sorted).map((end) => element("small", {}, end))),
+    readout,
+  ];
 }

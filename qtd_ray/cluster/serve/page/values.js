@@ -1,0 +1,55 @@
+// What the page knows of each type of column: how its values are written, and where they lie on an axis.
+
+const TICKS_PER_SECOND = { s: 1, ms: 1e3, us: 1e6, ns: 1e9 };
+
+export const count = (number) => number.toLocaleString("en");
+
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  if (share < 1 - 1e-9 && share >= 0.995) return ">99%";
+  return `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
+}
+
+/** Milliseconds since 1970 on the column's own clocks, whatever the browser's zone is. */
+const wallClock = (value) => Date.parse(`${value.slice(0, 10)}T${value.slice(11, 23).split(/[-+Z]/)[0] || "00:00"}Z`);
+const trimmedTime = (value) => value.replace("T", " ").replace(/\.0+(?!\d)/, "");
+
+/** Seconds as h:mm:ss, which is how CSV files and conditions have them. */
+function duration(value) {
+  const [whole, fraction] = Math.abs(value).toFixed(Math.abs(value) < 1e6 ? 9 : 6).split(".");
+  const sixty = (number) => String(Math.floor(number) % 60).padStart(2, "0");
+  const rest = `.${fraction}`.replace(/\.?0*$/, "");
+  return `${value < 0 ? "-" : ""}${Math.floor(whole / 3600)}:${sixty(whole / 60)}:${sixty(whole)}${rest}`;
+}
+
+/** `write` gives a value in full and `brief` for an axis; `place` gives a number in its order. */
+const FAMILIES = [
+  {
+    types: /^(u?int|float|double|halffloat|decimal)/,
+    alignsRight: true,
+    write: (value) => String(value).replace("2e308", "Infinity"),
+    brief: (value) => (Math.abs(value) < 1e5 ? String(Number(Number(value).toPrecision(5))) : String(value).replace(/\.\d+$/, "")),
+    place: Number,
+  },
+  { types: /^date/, isCalendar: true, write: String, place: wallClock },
+  { types: /^timestamp/, isCalendar: true, write: trimmedTime, brief: (value) => trimmedTime(value).slice(0, 16), place: wallClock },
+  { types: /^time/, write: trimmedTime, brief: (value) => value.slice(0, 8), place: (value) => wallClock(`1970-01-01T${value}`) },
+  { types: /^duration/, alignsRight: true, write: duration, place: Number },
+  { types: /list</, write: (value) => `[${value.join(", ")}]` },
+  { types: /^/, write: String },
+];
+
+/** A column of /schema, with its family's ways. Its `of(row)` is a value in the unit that /schema and conditions use. */
+export function typed(column) {
+  const type = column.type.replace(/^dictionary<values=/, "");
+  const family = FAMILIES.find(({ types }) => types.test(type));
+  const ticks = TICKS_PER_SECOND[type.match(/^duration\[(\w+)/)?.[1]];
+  const of = (row) => (ticks && row[column.name] !== null ? row[column.name] / ticks : row[column.name]);
+  const categories = [...(column.categories ?? [])];
+  const isOrdered = type.endsWith("ordered=1>");
+  if (family.place && !isOrdered) categories.sort((a, b) => family.place(a) - family.place(b));
+  return { ...column, brief: family.write, ...family, of, categories, isOrdered: isOrdered || Boolean(family.place) };
+}
+
+/** A category or null, by a name that can be seen. */
+export const label = (column, value) => (value === null ? "(empty)" : column.write(value).replace(/^\s*$/, '"$&"'));

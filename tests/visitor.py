@@ -1,0 +1,94 @@
+"""A person at the endpoint's page, and a reverse proxy to put between them."""
+
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from playwright.sync_api import expect
+
+NGINX_502 = b"<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>"
+
+
+class Visitor:
+    def __init__(self, page):
+        self.page, self.alert = page, page.get_by_role("alert")
+
+    def wait(self):
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
+
+    def open(self, url):
+        self.page.goto(str(url))
+        self.wait()
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        self.button(name).click()
+        self.wait()
+
+    def fill(self, **fields):
+        for label, text in fields.items():
+            self.page.get_by_label(label, exact=True).fill(str(text))
+
+    def add(self, column, *ticked, **ends):
+        """Add a condition, with these boxes ticked or these ends of a range."""
+        self.page.get_by_label("Add a condition").select_option(label=column)
+        self.press("Add")
+        editor = self.page.get_by_role("group", name=column, exact=True)
+        for value in ticked:
+            editor.get_by_label(value, exact=True).check()
+        for label, text in ends.items():
+            editor.get_by_label(label, exact=True).fill(text)
+        return editor
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.press(name)
+        return download.value.path().read_bytes()
+
+    def listed(self, column):
+        position = self.page.locator("th").all_text_contents().index(column) + 1
+        return self.page.locator(f"td:nth-child({position})").all_text_contents()
+
+    def chart(self, column):
+        return self.page.locator("figure", has=self.page.get_by_title(column, exact=True))
+
+
+class _Forwarder(BaseHTTPRequestHandler):
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        prefix, fault = self.server.prefix, self.server.fault
+        if not self.path.startswith(prefix):
+            return self.send_error(404)
+        path = self.path.removeprefix(prefix)
+        reply = self.server.client.request(self.command, path, content=body, headers=self.headers.items())
+        status, kind, content = reply.status_code, reply.headers["Content-Type"], reply.content
+        fault = fault if path in ("schema", "sample") else None
+        if fault == "hang up":
+            return None
+        if fault in (200, 502):
+            status, kind, content = fault, "text/html", NGINX_502
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", len(content))
+        self.end_headers()
+        return self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+
+    do_GET = do_POST = forward
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def reverse_proxy(client, prefix):
+    """A server of ``client``'s site at its ``url``. Its ``fault`` can be "hang up", "cut", or the status of an HTML page."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Forwarder) as server:
+        server.client, server.prefix, server.fault = client, prefix, None
+        server.url = f"http://127.0.0.1:{server.server_port}{prefix}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
