@@ -83,7 +83,7 @@ class _Forwarder(BaseHTTPRequestHandler):
 
 @contextmanager
 def reverse_proxy(client, prefix):
-    """A server of ``client``'s site at its ``url``. Its ``fault`` can be "hang up", "cut", or the status of an HTML page."""
+    """Serve ``client``'s site at ``url``. A ``fault`` is "hang up", "cut", or the status of an HTML page."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Forwarder) as server:
         server.client, server.prefix, server.fault = client, prefix, None
         server.url = f"http://127.0.0.1:{server.server_port}{prefix}"

@@ -95,6 +95,11 @@ def api(start_api):
     return start_api()
 
 
+@pytest.fixture(scope="module")
+def calls_api(start_api, calls_model):
+    return start_api(model=calls_model, rows=300)
+
+
 @pytest.fixture
 def keyed_api(start_api, monkeypatch):
     """A client, and the key that it does not send."""

@@ -154,8 +154,8 @@ def test_the_likelihood_route_can_be_switched_off(api, start_api):
         ({"town": "Town 3", "month": "2019-05-01", "at": {"min": "2021-03-04", "max": "2021-03-04"}}, 0, True),
     ],
 )
-def test_prevalence_is_that_of_the_real_rows(start_api, calls_model, given, share, rare):
-    reply = start_api(model=calls_model).post("/prevalence", json={"given": given, "seed": 0}).json()
+def test_prevalence_is_that_of_the_real_rows(calls_api, given, share, rare):
+    reply = calls_api.post("/prevalence", json={"given": given, "seed": 0}).json()
     assert reply == {"model": "v1", "share": pytest.approx(share, rel=0.3, abs=0.003), "rare": rare}
 
 

@@ -19,7 +19,7 @@ DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 720}
 def tab(request):
     name = request.config.getoption("--browser")
     path = shutil.which(name) or shutil.which(f"{name}-browser") or pytest.skip(f"no {name} on PATH")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         # Only this channel drives a Firefox that Playwright has not built itself.
         browser = playwright[name].launch(executable_path=path, channel="moz-firefox" if name == "firefox" else None)
@@ -42,11 +42,6 @@ def visitor(tab):
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not trouble
-
-
-@pytest.fixture(scope="module")
-def calls_api(start_api, calls_model):
-    return start_api(model=calls_model, rows=300)
 
 
 @pytest.fixture
@@ -215,6 +210,7 @@ def test_each_type_is_written_as_it_is_asked_for_and_charted(user):
         assert 2 <= user.chart(column).locator("i.drawn:visible").count() <= 6
         assert user.chart(column).locator("i.baseline:visible").count() >= 20
     assert user.chart("month").locator(".bins b").count() == 18  # Three years, two months to a bin.
+    assert user.chart("at").locator(".bins b").count() == 15  # Thirty days, two to a bin.
     assert user.chart("size").locator("span").all_text_contents() == ["S", "M", "L"]
     assert user.chart("floor").locator("span").all_text_contents() == ["1", "2", "3"]
 

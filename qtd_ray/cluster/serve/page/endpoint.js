@@ -1,11 +1,17 @@
 // Calls to the server, and their failures in plain words. Addresses are relative, so any path prefix works.
 import { $ } from "./dom.js";
 
-const UNREACHABLE = "The server cannot be reached. Check that it is running and that you are connected, then try again.";
+const UNREACHABLE =
+  "The server cannot be reached. Check that it is running and that you are connected, then try again.";
 const BROKEN_OFF = "The reply broke off before its end. Try again, or ask for fewer rows.";
 const FOREIGN = "Something other than the model answered, such as a sign-in page. Reload this page.";
 const BUSY = "The server is busy or restarting. Try again in a moment.";
-const FAILURES = { 429: BUSY, 502: BUSY, 503: BUSY, 504: "The server took too long. Try again, or ask for fewer rows." };
+const FAILURES = {
+  429: BUSY,
+  502: BUSY,
+  503: BUSY,
+  504: "The server took too long. Try again, or ask for fewer rows.",
+};
 
 export class KeyNeeded extends Error {}
 
@@ -30,12 +36,18 @@ export async function read(path, body) {
   const verbatim = (_, value, context) =>
     typeof value === "number" && context && context.source !== String(value) ? context.source : value;
   const content = await call(path, body);
-  return content.text().then((json) => JSON.parse(json, verbatim)).catch(fail(BROKEN_OFF));
+  return content
+    .text()
+    .then((json) => JSON.parse(json, verbatim))
+    .catch(fail(BROKEN_OFF));
 }
 
 /** The endpoint's own refusal as a sentence. What a proxy says instead is not written for people, and is left out. */
 async function reason(reply) {
-  const detail = await reply.json().then((json) => json.detail).catch(() => null);
+  const detail = await reply
+    .json()
+    .then((json) => json.detail)
+    .catch(() => null);
   if ([403, 413, 422].includes(reply.status) && typeof detail === "string") {
     return detail.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?])$/, ".");
   }

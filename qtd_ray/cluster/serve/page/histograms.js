@@ -1,7 +1,7 @@
 // One small chart per column. Each has one or two series: the rows drawn and, behind them, rows without conditions.
 import { binning } from "./bins.js";
 import { element } from "./dom.js";
-import { label, percent } from "./values.js";
+import { inOrder, label, percent } from "./values.js";
 
 const SERIES = ["drawn", "baseline"];
 const MOST_BARS = 6;
@@ -53,14 +53,26 @@ function bars(column, series) {
   if (others.length) groups.push({ name: `${others.length} others`, sizes: total(others), className: "null" });
   const most = Math.max(...groups.flatMap(({ sizes }) => sizes));
   const bar = ({ name, sizes, className = "" }) =>
-    element("p", {}, element("span", { title: name, className }, name), element("b", {}, ...marks(sizes, most, "width")), ...figures(sizes.map(percent)));
+    element(
+      "p",
+      {},
+      element("span", { title: name, className }, name),
+      element("b", {}, ...marks(sizes, most, "width")),
+      ...figures(sizes.map(percent)),
+    );
   return [element("div", { className: "bars" }, ...groups.map(bar))];
 }
 
+function medianLine(column, series) {
+  const median = (values) => (values.length ? column.brief(values[values.length >> 1]) : "none");
+  const medians = series.map((values) => median(inOrder(column, values)));
+  return line("median", medians);
+}
+
+/** Under the bins stand the medians or, while one is pointed at, its values and shares. */
 function bins(column, series) {
-  const inOrder = (values) => values.filter((value) => value !== null).sort((a, b) => column.place(a) - column.place(b) || 0);
   const isFinite = (value) => value !== null && Number.isFinite(column.place(value));
-  const sorted = inOrder(series.flat().filter(isFinite));
+  const sorted = inOrder(column, series.flat().filter(isFinite));
   if (!sorted.length) return [];
   const { count, bin } = binning(column, sorted);
   const found = shares(series, (value) => (isFinite(value) ? bin(value) : null));
@@ -69,8 +81,7 @@ function bins(column, series) {
   const members = Map.groupBy(sorted, bin);
   const ends = (values) => [...new Set([values[0], values.at(-1)].map((value) => column.brief(value)))];
 
-  const median = (values) => (values.length ? column.brief(values[values.length >> 1]) : "none");
-  const medians = line("median", series.map(inOrder).map(median));
+  const medians = medianLine(column, series);
   const readout = element("div", {}, medians);
   const columns = sizes.map((own, i) => {
     const told = members.has(i) ? line(ends(members.get(i)).join(" to "), own.map(percent)) : medians;

@@ -41,7 +41,8 @@ async function start(event) {
   const about = await read("schema");
   if (!schema) {
     schema = { ...about, columns: about.columns.map(typed) };
-    $("model").textContent = `${schema.columns.length} columns, learned from ${count(schema.rows)} rows · model ${schema.model}`;
+    $("model").textContent =
+      `${schema.columns.length} columns, learned from ${count(schema.rows)} rows · model ${schema.model}`;
     setUpForm(schema, markStale);
   }
   $("unlock").hidden = $("retry").hidden = true;

@@ -12,7 +12,8 @@ const RARE =
 /** Show the first `rows` of a request; if it has conditions, beside a `baseline` and with a warning if they are `rare`. */
 export function showResult(columns, request, { rows, baseline, rare }) {
   const part = rows.length < request.rows ? `, ${count(rows.length)} of them charted` : "";
-  $("summary").textContent = `${count(request.rows)} ${request.rows === 1 ? "row" : "rows"}${part} · seed ${request.seed}`;
+  $("summary").textContent =
+    `${count(request.rows)} ${request.rows === 1 ? "row" : "rows"}${part} · seed ${request.seed}`;
   say($("warning"), rare ? RARE : "");
   $("legend").hidden = !baseline;
   const tables = baseline ? [rows, baseline] : [rows];
@@ -23,9 +24,11 @@ export function showResult(columns, request, { rows, baseline, rare }) {
 }
 
 function showTable(columns, rows) {
-  const cell = (tag, column, text) => element(tag, { className: column.alignsRight ? "number" : "", title: text }, text);
+  const cell = (tag, column, text) =>
+    element(tag, { className: column.alignsRight ? "number" : "", title: text }, text);
   const written = (column, value) => (value === null ? "" : column.write(value));
-  const line = (row) => element("tr", {}, ...columns.map((column) => cell("td", column, written(column, column.of(row)))));
+  const line = (row) =>
+    element("tr", {}, ...columns.map((column) => cell("td", column, written(column, column.of(row)))));
   $("table").replaceChildren(
     element("caption", { hidden: rows.length <= LISTED_ROWS }, `The first ${LISTED_ROWS} rows`),
     element("thead", {}, element("tr", {}, ...columns.map((column) => cell("th", column, column.name)))),

@@ -2,6 +2,8 @@
 
 const TICKS_PER_SECOND = { s: 1, ms: 1e3, us: 1e6, ns: 1e9 };
 
+const alphabetically = new Intl.Collator("en", { numeric: true }).compare;
+
 export const count = (number) => number.toLocaleString("en");
 
 export function percent(share) {
@@ -16,25 +18,46 @@ const trimmedTime = (value) => value.replace("T", " ").replace(/\.0+(?!\d)/, "")
 
 /** Seconds as h:mm:ss, which is how CSV files and conditions have them. */
 function duration(value) {
-  const [whole, fraction] = Math.abs(value).toFixed(Math.abs(value) < 1e6 ? 9 : 6).split(".");
+  const [whole, fraction] = Math.abs(value)
+    .toFixed(Math.abs(value) < 1e6 ? 9 : 6)
+    .split(".");
   const sixty = (number) => String(Math.floor(number) % 60).padStart(2, "0");
   const rest = `.${fraction}`.replace(/\.?0*$/, "");
   return `${value < 0 ? "-" : ""}${Math.floor(whole / 3600)}:${sixty(whole / 60)}:${sixty(whole)}${rest}`;
 }
+
+const briefDuration = (value) => duration(Math.abs(value) < 60 ? value : Math.round(value));
+
+/** JSON has no infinity, so replies spell it as a number that is too large. */
+const number = (value) => String(value).replace(/^(-?)2e308$/, "$1Infinity");
+
+/** A number to five digits, or with all of those before its point. */
+const briefNumber = (value) => String(value).match(/^-?\d{6,}/)?.[0] ?? String(Number(Number(value).toPrecision(5)));
 
 /** `write` gives a value in full and `brief` for an axis; `place` gives a number in its order. */
 const FAMILIES = [
   {
     types: /^(u?int|float|double|halffloat|decimal)/,
     alignsRight: true,
-    write: (value) => String(value).replace("2e308", "Infinity"),
-    brief: (value) => (Math.abs(value) < 1e5 ? String(Number(Number(value).toPrecision(5))) : String(value).replace(/\.\d+$/, "")),
+    write: number,
+    brief: briefNumber,
     place: Number,
   },
   { types: /^date/, isCalendar: true, write: String, place: wallClock },
-  { types: /^timestamp/, isCalendar: true, write: trimmedTime, brief: (value) => trimmedTime(value).slice(0, 16), place: wallClock },
-  { types: /^time/, write: trimmedTime, brief: (value) => value.slice(0, 8), place: (value) => wallClock(`1970-01-01T${value}`) },
-  { types: /^duration/, alignsRight: true, write: duration, place: Number },
+  {
+    types: /^timestamp/,
+    isCalendar: true,
+    write: trimmedTime,
+    brief: (value) => trimmedTime(value).slice(0, 16),
+    place: wallClock,
+  },
+  {
+    types: /^time/,
+    write: trimmedTime,
+    brief: (value) => value.slice(0, 8),
+    place: (value) => wallClock(`1970-01-01T${value}`),
+  },
+  { types: /^duration/, alignsRight: true, write: duration, brief: briefDuration, place: Number },
   { types: /list</, write: (value) => `[${value.join(", ")}]` },
   { types: /^/, write: String },
 ];
@@ -45,10 +68,16 @@ export function typed(column) {
   const family = FAMILIES.find(({ types }) => types.test(type));
   const ticks = TICKS_PER_SECOND[type.match(/^duration\[(\w+)/)?.[1]];
   const of = (row) => (ticks && row[column.name] !== null ? row[column.name] / ticks : row[column.name]);
-  const categories = [...(column.categories ?? [])];
-  const isOrdered = type.endsWith("ordered=1>");
-  if (family.place && !isOrdered) categories.sort((a, b) => family.place(a) - family.place(b));
-  return { ...column, brief: family.write, ...family, of, categories, isOrdered: isOrdered || Boolean(family.place) };
+  const hasOwnOrder = type.endsWith("ordered=1>");
+  const listed = column.categories ?? [];
+  const categories = hasOwnOrder ? listed : family.place ? inOrder(family, listed) : listed.toSorted(alphabetically);
+  return { ...column, brief: family.write, ...family, of, categories, isOrdered: hasOwnOrder || Boolean(family.place) };
+}
+
+/** The values that are not null, from the least. */
+export function inOrder({ place }, values) {
+  const placed = values.filter((value) => value !== null).map((value) => [place(value), value]);
+  return placed.sort(([a], [b]) => a - b || 0).map(([, value]) => value);
 }
 
 /** A category or null, by a name that can be seen. */
