@@ -67,6 +67,15 @@ class OrderedColumn(Column):
         """Whether every value that can be drawn is a spike."""
         return False
 
+    @property
+    def options(self) -> Numbers | None:
+        """The values that a rule may give it, in order, if they are a finite set."""
+        return self.spikes if self.is_enumerated else None
+
+    def on_grid(self, values: Numbers) -> Numbers:
+        """The nearest values on the column's grid, if it has one that is no mere step."""
+        return values
+
     def is_multivalued(self, cells: Cells) -> Mask:
         """Which of the (f, B) cells hold more than one value."""
         return (cells[0] >= 0) & (cells[0] < self.fields[0].ordered)
@@ -77,7 +86,8 @@ class OrderedColumn(Column):
         return self.type == pa.uint64() and self.bounds[0] < 0
 
     def notices(self, summary: ColumnSummary, settings: FitSettings) -> Iterator[Notice]:
-        return tail_notices(self, summary, settings)
+        yield from super().notices(summary, settings)
+        yield from tail_notices(self, summary, settings)
 
     def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:
         values, valid = self.draw(cells, rng)
@@ -97,10 +107,10 @@ class OrderedColumn(Column):
             if self.is_enumerated:
                 nearest = np.abs(self.spikes / 2 - values[row] / 2).argmin()
                 hint = f"the nearest is {self._shown(self.spikes)[nearest]}"
-            yield f"has no value {literals.to_words(array[row : row + 1])[0]}; {hint}"
+            yield f"has no value {self.shown(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
-        ends = arrays.from_numbers(np.array(self.bounds), self.type)
+        ends = self.write(arrays.from_numbers(np.array(self.bounds), self.type))
         low, high = (None, None) if self.wraps else literals.to_json(ends)
         return {"min": low, "max": high}
 
@@ -111,4 +121,4 @@ class OrderedColumn(Column):
         return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
 
     def _shown(self, values: Numbers) -> list[str]:
-        return literals.to_words(arrays.from_numbers(values, self.type))
+        return self.shown(arrays.from_numbers(values, self.type))

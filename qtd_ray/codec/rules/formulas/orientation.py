@@ -9,6 +9,7 @@ import numpy as np
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.columns.ordered import OrderedColumn
+from qtd_ray.codec.columns.temporal import Timestamp
 from qtd_ray.codec.rules.formulas.equation import LEAST_SHARE, Equation, Roundings, Values
 from qtd_ray.codec.rules.formulas.expression import write
 from qtd_ray.codec.rules.quantity import Floats, Rounding, floats, mid_ranks
@@ -49,7 +50,9 @@ def orientations(
             error = np.abs(mid_ranks(derived[rows], real[rows]) - mid_ranks(real[rows], real[rows])).mean()
             errors[way] = error * (1 + sum(map(write(way.expression).count, _INVERSES)) / 4)
     sound = [way for way in losses if losses[way] <= max(0, min(losses.values())) + _MOST_LOST]
-    return sorted(sound, key=errors.__getitem__)
+    # Arithmetic would take a date off its grid.
+    gridded = {name for name, column in columns.items() if isinstance(column, Timestamp) and column.cycle}
+    return sorted(sound, key=lambda way: (way.target in gridded, errors[way]))
 
 
 def is_blurred(equation: Equation, columns: Mapping[str, OrderedColumn], values: Values, roundings: Roundings) -> bool:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.arrays import Mask
+from qtd_ray.codec.calendars.formats import DigitFormat
 from qtd_ray.codec.rules.cells.axis import axis_of, round_threshold
 from qtd_ray.codec.rules.cells.binning import BinnedColumn
 from qtd_ray.codec.rules.implications.clause import Clause
@@ -46,9 +47,9 @@ def _labels(side: BinnedColumn) -> list[Any]:
     """How each level is written: None for null, and an ellipsis for one that has no single value."""
     column, axis = side.column, axis_of(side.column)
     if axis and side.is_measure:
-        labels = [..., *written(arrays.from_numbers(side.lows[side.level[: side.line] == 1], axis.type))]
+        labels = [..., *written(arrays.from_numbers(side.lows[side.level[: side.line] == 1], axis.type), column.digits)]
     elif axis:
-        labels = written(arrays.from_numbers(side.lows, axis.type))
+        labels = written(arrays.from_numbers(side.lows, axis.type), column.digits)
     else:
         labels = [] if column.categories is None else written(column.categories)
     return labels + [...] * (len(side.level_rows) - len(labels) - column.nullable) + [None] * column.nullable
@@ -58,12 +59,16 @@ def _comparison(side: BinnedColumn, cut: int, above: bool) -> Predicate:
     """That the bin is at least ``cut``, if ``above``; or else below it."""
     dtype, low = (axis_of(side.column) or side.column).type, side.highs[cut - 1].item()
     threshold = round_threshold(low, side.lows[cut].item(), dtype)
+    if (digits := side.column.digits) and not digits.holds(arrays.from_numbers(np.array([threshold]), dtype)):
+        threshold = side.lows[cut].item()
     sign = ((">=", "<"), (">", "<="))[threshold == low][not above]
-    return Predicate(side.name, sign, (*written(arrays.from_numbers(np.array([threshold]), dtype)),))
+    return Predicate(side.name, sign, (*written(arrays.from_numbers(np.array([threshold]), dtype), digits),))
 
 
-def written(values: pa.Array) -> list[Any]:
-    """Values as text that `literals.to_array` reads back."""
+def written(values: pa.Array, digits: DigitFormat | None = None) -> list[Any]:
+    """Values as text that a `Predicate` reads back."""
+    if digits:
+        return digits.texts(values).to_pylist()
     if pa.types.is_boolean(values.type):
         return [str(each).lower() for each in values.to_pylist()]
     texts = map(str, literals.to_json(values))

@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.calendars.formats import meaningful
 from qtd_ray.codec.numbers.digits import UNROUNDED, roundness, scale_for
+from qtd_ray.codec.rules.quantity import Floats, floats
 from qtd_ray.codec.rules.syntax import quoted
 
 
@@ -38,12 +40,17 @@ class Comparison:
     def evaluate(self, table: Mapping[str, pa.Array], dtype: pa.DataType) -> tuple[Numbers, Mask, Mask]:
         """Each row's gap high − low in ``dtype``, whether the comparison holds, and whether it fails.
 
-        In a row with a null it does neither.
+        In a row with a null or a placeholder it does neither.
         """
         sides = table[self.low], table[self.high]
         low, high = (convert(arrays.to_numbers(side), side.type, dtype) for side in sides)
-        both, holds = arrays.present(sides[0]) & arrays.present(sides[1]), low < high if self.strict else low <= high
+        both, holds = meaningful(sides[0]) & meaningful(sides[1]), low < high if self.strict else low <= high
         return difference(low, high), both & holds, both & ~holds
+
+
+def compared(array: pa.Array) -> Floats:
+    """The values as floats, with NaN also for a placeholder among digits, such as 0, which has no place in an order."""
+    return np.where(meaningful(array), floats(array), np.nan)
 
 
 def ascending(comparisons: Sequence[Comparison]) -> tuple[str, ...]:

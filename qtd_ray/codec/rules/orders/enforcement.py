@@ -8,12 +8,13 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from qtd_ray.bits import Exclusion
+from qtd_ray.codec.calendars.formats import are_placeholders
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.base import Columns, FitContext
-from qtd_ray.codec.rules.orders.comparison import Comparison
+from qtd_ray.codec.rules.orders.comparison import Comparison, compared
 from qtd_ray.codec.rules.orders.search import Finding
-from qtd_ray.codec.rules.quantity import Floats, cell_ends, floats
+from qtd_ray.codec.rules.quantity import Floats, cell_ends
 
 _MOST_GAPS = 8
 """Each is a field, and has every row decoded by rejection."""
@@ -46,9 +47,13 @@ class Enforcement(NamedTuple):
         below = comparison.fails(cell_ends(low)[0][:, None], cell_ends(high)[1]).sum(1)
         corners = np.flatnonzero(np.diff(below, prepend=0) > 0)
         ours, theirs = (np.arange(column.fields[0].size) for column in (low, high))
+        for column, own in ((low, ours), (high, theirs)):
+            if column.digits:  # Like null, a placeholder is beyond every step.
+                own[np.flatnonzero(are_placeholders(cell_ends(column)[0]))] = len(own)
         for cell in corners[:: max(1, -(-len(corners) // self.steps))]:
             cells = {low.name: (ours >= cell) & (ours < len(below)), high.name: theirs < below[cell]}
-            yield Exclusion({first_field[name]: own for name, own in cells.items()}, self.lift)
+            if all(own.any() for own in cells.values()):
+                yield Exclusion({first_field[name]: own for name, own in cells.items()}, self.lift)
 
     def to_record(self) -> Record:
         return {"exceptions": self.exceptions, "spared": self.spared, "lift": self.lift, "steps": self.steps}
@@ -80,8 +85,8 @@ def fit_enforcements(
 def _gaps(comparison: Comparison, context: FitContext, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The gaps of the rows that have both values; and the same once these are drawn again inside their cells."""
     sides = [(context.columns[name], context.sample[name]) for name in (comparison.low, comparison.high)]
-    real = [floats(array) for _, array in sides]
-    redrawn = [floats(column.decode(column.encode(array).clip(0), rng)) for column, array in sides]
+    real = [compared(array) for _, array in sides]
+    redrawn = [compared(column.decode(column.encode(array).clip(0), rng)) for column, array in sides]
     both = ~np.isnan(real[0] + real[1])
     return (real[1] - real[0])[both], (redrawn[1] - redrawn[0])[both]
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from qtd_ray.bits import Cells
 from qtd_ray.codec import arrays
 from qtd_ray.codec.arrays import Mask, Numbers
+from qtd_ray.codec.calendars.formats import meaningful
 from qtd_ray.codec.columns.ordered import OrderedColumn
 from qtd_ray.codec.numbers.cells import just_above, just_below
 from qtd_ray.codec.numbers.digits import Step
@@ -100,7 +101,7 @@ class OrderSolver:
     def __init__(self, order: Order, batch: Batch, drawn: bool) -> None:
         self.order, self.columns, index = order, [batch[name] for name in order.names], order.names.index
         self.values = np.array([convert(each.numbers, each.column.type, order.type) for each in self.columns])
-        self.valid = np.array([each.valid if drawn else each.valid | ~each.known for each in self.columns])
+        self.valid = np.array([meaningful(each.values) | (~each.known & (not drawn)) for each in self.columns])
         self.assigned = np.array([each.known for each in self.columns]) | ~self.valid
         self.edges = [(index(each.low), index(each.high), each.strict) for each in order.comparisons]
         self.applies = np.array([self.valid[a] & self.valid[b] for a, b, _ in self.edges])
@@ -128,7 +129,7 @@ class OrderSolver:
         The order yields where it is (k, B) ``waived``, and to values that leave it no room.
         """
         known, self.valid = self.assigned.copy(), self.valid & np.isfinite(self.values)
-        self.values[~self.valid] = 0
+        self.values[~np.isfinite(self.values)] = 0
         self.applies = ~waived & np.array(
             [self.valid[a] & self.valid[b] & ~(known[a] & known[b]) for a, b, _ in self.edges]
         )
@@ -254,7 +255,7 @@ class OrderSolver:
         if any_cell:
             cells = np.array([rng.choice(each.size, len(rows), p=each.prior) for each in side.column.fields])
         array = side.draw(cells, rng)
-        return convert(arrays.to_numbers(array), array.type, self.order.type), arrays.present(array)
+        return convert(arrays.to_numbers(array), array.type, self.order.type), meaningful(array)
 
     def _may_follow_gap(self, c: int, rows: Rows, gap_cells: Cells) -> Mask:
         """Where column c may leave its cell for a gap. A small value is not the difference of two large ones."""
@@ -290,9 +291,8 @@ class OrderSolver:
         """The values as the column's own type holds them, and which the column could itself have drawn."""
         side, domain, column = self.columns[c], self.in_range[c], self.columns[c].ordered
         accepted = accepted & (values >= domain.low) & (values <= domain.high)
-        array = arrays.from_numbers(
-            convert(np.where(accepted, values, domain.low), self.order.type, column.type), column.type
-        )
+        numbers = convert(np.where(accepted, values, domain.low), self.order.type, column.type)
+        array = arrays.from_numbers(column.on_grid(numbers), column.type)
         own = arrays.to_numbers(array)
         accepted &= (column.encode(array) == side.cells[:, rows]).all(0) if match_cells else column.supports(own)
         return convert(own, column.type, self.order.type), accepted & side.admits(own)
