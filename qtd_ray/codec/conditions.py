@@ -138,9 +138,7 @@ class ConditionsBuilder:
             raise ValueError(f"column {column.name!r}: a range has 'min', 'max' or both, not {list(ends)}")
         if not arrays.is_ordered(column.type):
             raise ValueError(f"{holds(column.name, column.type)}, so it takes no range; give its values")
-        low, high = column.literal(ends.get("min"), 1), column.literal(ends.get("max"), -1)
-        low, high = literals.to_bounds(low, high, column.name, column.type)
-        self.allowed[column.name], self.weights[column] = column.between(low, high)
+        self.allowed[column.name], self.weights[column] = column.between(*column.ends(ends))
 
     def affected(self) -> Iterator[Rule]:
         """The rules that name a column with a condition."""

@@ -62,7 +62,7 @@ class Admission:
 
     def likelihood(self, body: LikelihoodBody) -> Admitted:
         """A bound for each of the client's rows."""
-        request = LikelihoodRequest(body.rows, body.draws, body.seed)
+        request = LikelihoodRequest(body.rows, body.draws, body.seed, sampler=body.sampler)
         _at_most("rows", request.rows, self.limits.rows)
         _at_most("draws", body.draws, self.limits.draws)
         return self._admit(request, request.rows * request.cost > SMALL_ROWS)

@@ -156,7 +156,7 @@ def _add_prevalence(router: APIRouter, uploads: Uploads, admission: Admission, r
         def draw(given: Mapping[str, Any]) -> pa.Table:
             return replier.batcher.submit(admission.probe(given, body.seed), large=True).result()
 
-        return prevalence(body.given, admission.model.codec.rows, draw)
+        return prevalence(body.given, admission.model.codec, draw)
 
     async def respond(request: Request, content: bytes) -> Response:
         uploads.check_room()

@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.codec import arrays, literals
+from qtd_ray.codec.columns.base import Column
+from qtd_ray.codec.table import TableCodec
 from qtd_ray.io.conditions import respelled
 
 DRAWN_ROWS = 2048
@@ -34,32 +36,33 @@ class Prevalence:
     rare: bool
 
 
-def prevalence(given: Mapping[str, Any], real_rows: int, draw: Callable[[Mapping[str, Any]], pa.Table]) -> Prevalence:
+def prevalence(
+    given: Mapping[str, Any], codec: TableCodec, draw: Callable[[Mapping[str, Any]], pa.Table]
+) -> Prevalence:
     """Of conditions that the model accepts. ``draw`` gives rows under some of them."""
-    free = draw({})
-    given = respelled(given, free.schema)
-    alone = {name: _share(free, name, condition) for name, condition in given.items()}
+    columns, given, free = {each.name: each for each in codec.columns}, respelled(given, codec.schema), draw({})
+    alone = {name: _share(free, columns[name], condition) for name, condition in given.items()}
     # The rarest go first: it is in their rows that the lack of a common value shows.
     names, share, excluded = sorted(given, key=alone.__getitem__), 1.0, False
     for j, name in enumerate(names):
-        factor = _share(draw({each: given[each] for each in names[:j]}), name, given[name]) if j else alone[name]
+        rows = draw({each: given[each] for each in names[:j]}) if j else free
+        factor = _share(rows, columns[name], given[name])
         share, excluded = share * factor, excluded or factor < _LEAST_LIFT * alone[name]
-    return Prevalence(share, excluded or share * real_rows < 1)
+    return Prevalence(share, excluded or share * codec.rows < 1)
 
 
-def _share(rows: pa.Table, name: str, condition: Any) -> float:
+def _share(rows: pa.Table, column: Column, condition: Any) -> float:
     """The share of ``rows`` that meets a condition. If none does, half a row is counted."""
-    dtype = arrays.plain_type(rows[name].type)
-    values = arrays.plain(rows[name], name, dtype)
+    name, dtype, values = column.name, column.type, column.read(rows[column.name])
     if condition is None:
         met = ~arrays.present(values)
     elif isinstance(condition, Mapping):
-        low, high = literals.to_bounds(condition.get("min"), condition.get("max"), name, dtype)
+        low, high = column.ends(condition)
         numbers = arrays.to_numbers(values)
         met = arrays.present(values) & (low <= numbers) & (numbers <= high)
     elif arrays.is_list(dtype):  # No drawn vector equals a given one.
         met = np.zeros(len(rows), bool)
     else:
-        options = condition if isinstance(condition, list) else [condition]
+        options = [column.literal(each) for each in (condition if isinstance(condition, list) else [condition])]
         met = arrays.index_in(values, literals.to_array(options, name, dtype)) >= 0
     return max(int(met.sum()), 0.5) / len(rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -207,6 +207,11 @@ class Column(ABC):
     def literal(self, value: Any, inwards: int = 0) -> Any:
         """A user's value, or with ``inwards`` 1 or -1 the lower or upper end of a range, as one of `type`."""
         return self.digits.literal(value, self.name, inwards) if self.digits else value
+
+    def ends(self, condition: Mapping[str, Any]) -> tuple[Any, Any]:
+        """A user's ``min`` and ``max``, as numbers of `to_numbers`."""
+        low, high = self.literal(condition.get("min"), 1), self.literal(condition.get("max"), -1)
+        return literals.to_bounds(low, high, self.name, self.type)
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         """Why values cannot be conditions. Real rows hold withheld values, so a ``lenient`` check allows those."""

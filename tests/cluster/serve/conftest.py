@@ -46,7 +46,7 @@ def model(awkward):
 
 @pytest.fixture(scope="session")
 def calls_model():
-    """Of a table with times, durations, months, dictionaries and a key that may be empty. No child is over 17."""
+    """Of times, durations, months, digits, dictionaries and a key that may be empty. No child is over 17."""
     rng, rows = np.random.default_rng(0), 2000
     age, day = rng.integers(8, 80, rows), np.datetime64("2021-03-01") + rng.integers(30, size=rows)
     table = {
@@ -60,8 +60,10 @@ def calls_model():
         "month": (np.datetime64("2018-01") + rng.integers(36, size=rows)).astype("M8[D]"),
         "size": pa.DictionaryArray.from_arrays(rng.choice(3, rows, p=[0.2, 0.5, 0.3]), [*"SML"], ordered=True),
         "floor": pa.array(rng.integers(1, 4, rows)).dictionary_encode(),
+        "due": [f"{each:%m%d%Y}" for each in (np.datetime64("2020-12-08") + rng.integers(48, size=rows)).tolist()],
+        "slot": np.where(rng.random(rows) < 0.1, 9999, 100 * rng.integers(8, 18, rows) + rng.integers(60, size=rows)),
     }
-    return qtd_ray.fit(pa.table(table), seed=0, max_steps=20, device="cpu")
+    return qtd_ray.fit(pa.table(table), columns={"due": "MMDDYYYY", "slot": "hhmm"}, seed=0, max_steps=20, device="cpu")
 
 
 @pytest.fixture(scope="session")

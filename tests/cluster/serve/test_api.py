@@ -135,6 +135,13 @@ def test_likelihood_is_pythons_across_blocks(api, model):
     assert table_of(reply) == model.likelihood(model.sample(**asked), draws=2, seed=1)
 
 
+def test_likelihood_under_the_law_of_fast_is_pythons_and_has_no_error(api, model):
+    table = model.sample(20, seed=0, sampler="fast")
+    body = b"".join(stream_bytes([table], "csv"))
+    scores = table_of(api.post("/likelihood?sampler=fast&format=arrow", content=body, headers=CSV))
+    assert scores == model.likelihood(table, sampler="fast") and max(scores["nll_error"].to_pylist()) < 1e-9
+
+
 def test_the_likelihood_route_can_be_switched_off(api, start_api):
     closed, body = start_api(likelihood=False), {"rows": api.post("/sample", json={"rows": 1}).json()["rows"]}
     for client, status in (api, 200), (closed, 404):
@@ -144,19 +151,36 @@ def test_the_likelihood_route_can_be_switched_off(api, start_api):
     assert closed.post("/impute", json=body).status_code == 200
 
 
+@pytest.fixture(scope="module")
+def free_calls(calls_model):
+    return calls_model.sample(40_000, seed=1, sampler="fast").to_pandas()
+
+
 @pytest.mark.parametrize(
-    ("given", "share", "rare"),
+    ("given", "query"),
     [
-        ({"size": ["S", "L"], "clock": {"min": "1:00 PM"}}, 0.5 * 0.5, False),
-        ({"town": "Town 3", "ticket": None, "wait": {"max": "0:30:00"}}, 1 / 15 * 0.2 * 0.5, False),
-        ({"plan": "child", "age": {"max": 17}}, 10 / 72 * 0.9, False),
-        ({"plan": "child", "age": {"min": 40}}, 0, True),
-        ({"town": "Town 3", "month": "2019-05-01", "at": {"min": "2021-03-04", "max": "2021-03-04"}}, 0, True),
+        ({"size": ["S", "L"], "wait": {"max": "0:30:00"}}, "size != 'M' and wait <= '30min'"),
+        ({"town": "Town 3", "ticket": None, "floor": [1, 2]}, "town == 'Town 3' and ticket.isna() and floor != 3"),
+        ({"plan": "child", "age": {"max": 17}}, "plan == 'child' and age <= 17"),
+        ({"due": {"max": "12312020"}, "slot": [9999]}, "due.str.endswith('2020') and slot == 9999"),
     ],
 )
-def test_prevalence_is_that_of_the_real_rows(calls_api, given, share, rare):
+def test_prevalence_is_the_share_of_free_rows(calls_api, free_calls, given, query):
     reply = calls_api.post("/prevalence", json={"given": given, "seed": 0}).json()
-    assert reply == {"model": "v1", "share": pytest.approx(share, rel=0.3, abs=0.003), "rare": rare}
+    assert reply == {"model": "v1", "share": pytest.approx(free_calls.eval(query).mean(), rel=0.3), "rare": False}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"plan": "child", "age": {"min": 40}},
+        {"town": "Town 3", "month": "2019-05-01", "at": {"min": "2021-03-04", "max": "2021-03-04"}},
+    ],
+    ids=["excluded", "too narrow"],
+)
+def test_conditions_that_no_real_row_meets_are_rare(calls_api, given):
+    reply = calls_api.post("/prevalence", json={"given": given, "seed": 0}).json()
+    assert reply["rare"] and reply["share"] < 0.003
 
 
 def test_an_unseen_value_is_unlikely_and_no_error(api):
@@ -187,6 +211,8 @@ def test_an_unseen_value_is_unlikely_and_no_error(api):
         ("/sample", "[]", "object"),
         ("/prevalence", '{"given": {"grade": "A", "age": "old"}}', "whole numbers"),
         ("/prevalence", '{"given": [{"age": 30}]}', "given"),
+        pytest.param("/prevalence", json.dumps({"given": dict.fromkeys(range(33))}), "at most 32", id="many"),
+        ("/likelihood", '{"rows": [{"age": 30}], "sampler": "paper"}', "only exact and fast"),
         ("/impute", "{}", "rows"),
         ("/impute", '{"rows": []}', "one or more"),
         ("/impute", '{"rows": [{"other": 1}]}', "none of the model's columns"),

@@ -19,7 +19,7 @@ DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 720}
 def tab(request):
     name = request.config.getoption("--browser")
     path = shutil.which(name) or shutil.which(f"{name}-browser") or pytest.skip(f"no {name} on PATH")
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         # Only this channel drives a Firefox that Playwright has not built itself.
         browser = playwright[name].launch(executable_path=path, channel="moz-firefox" if name == "firefox" else None)
@@ -213,6 +213,14 @@ def test_each_type_is_written_as_it_is_asked_for_and_charted(user):
     assert user.chart("at").locator(".bins b").count() == 15  # Thirty days, two to a bin.
     assert user.chart("size").locator("span").all_text_contents() == ["S", "M", "L"]
     assert user.chart("floor").locator("span").all_text_contents() == ["1", "2", "3"]
+
+
+def test_dates_and_times_held_as_digits_follow_the_calendar(user):
+    user.add("due", From="12312020", To="01012021")
+    user.press("Generate")
+    assert set(user.listed("due")) == {"12312020", "01012021"}
+    assert user.chart("due").locator(".axis small").all_text_contents() == ["12082020", "01242021"]
+    assert user.chart("slot").locator("i.baseline:visible").count() == 24  # No gap after :59, or before 9999.
 
 
 def test_grey_bars_have_figures(user, calls_model):

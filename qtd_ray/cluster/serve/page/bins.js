@@ -17,10 +17,13 @@ export function binning(column, sorted) {
   return { count: bin(sorted.at(-1)) + 1, bin };
 }
 
-/** First days count in months, whose lengths differ; a week or more counts in days, whose hours differ in traffic. */
+/** Monthly dates count in months, whose lengths differ; a week or more counts in days, whose hours differ in traffic. */
 function calendarPlace({ place }, sorted) {
   if (place(sorted.at(-1)) - place(sorted[0]) < 7 * DAY) return place;
-  const isMonthly = sorted.every((value) => value.slice(8, 10) === "01");
-  if (isMonthly) return (value) => 12 * Number(value.slice(0, 4)) + Number(value.slice(5, 7));
-  return (value) => Math.floor(place(value) / DAY);
+  const day = (value) => Math.floor(place(value) / DAY);
+  function month(value) {
+    const date = new Date(place(value));
+    return 12 * date.getUTCFullYear() + date.getUTCMonth();
+  }
+  return new Set(sorted.map(month)).size === new Set(sorted.map(day)).size ? month : day;
 }

@@ -52,7 +52,7 @@ function choice(column) {
 }
 
 function range(column) {
-  const example = (end) => (column.isCalendar ? end.slice(0, 10) : column.write(end));
+  const example = (end) => column.write(end).split(" ")[0];
   const [min, max] = [column.min, column.max].map((end) => element("input", { placeholder: example(end) }));
   const empty = element("input", { type: "checkbox" });
   empty.onchange = () => (min.disabled = max.disabled = empty.checked);

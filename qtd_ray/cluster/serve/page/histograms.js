@@ -9,7 +9,8 @@ const MOST_BARS = 6;
 /** The chart of a column in each of `tables`, or null for one that has nothing to show, such as a key. */
 export function histogram(column, tables) {
   const series = tables.map((rows) => rows.map(column.of));
-  const chart = column.categories.length ? bars(column, series) : column.min !== null ? bins(column, series) : [];
+  const hasAxis = column.min !== null && column.place;
+  const chart = column.categories.length ? bars(column, series) : hasAxis ? bins(column, series) : [];
   const empty = series.map((values) => values.filter((value) => value === null).length / values.length);
   if (empty.some(Boolean)) chart.push(line("empty", empty.map(percent)));
   if (!chart.length) return null;

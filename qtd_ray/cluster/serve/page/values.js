@@ -62,10 +62,25 @@ const FAMILIES = [
   { types: /^/, write: String },
 ];
 
+/** The family of dates or times that are held as digits, in a format such as MMDDYY or hmm. */
+function digitsFamily(format) {
+  const padded = format.replace(/^(.)\1?/, "$1$1");
+  function place(value) {
+    const digits = String(Number(value)).padStart(padded.length, "0");
+    const part = (letter, otherwise) =>
+      padded.includes(letter) ? digits.slice(padded.indexOf(letter), padded.lastIndexOf(letter) + 1) : otherwise;
+    const year = part("Y", "1970").replace(/^..$/, (short) => (short < 50 ? "20" : "19") + short);
+    const time = [..."hms"].map((letter) => part(letter, "00")).join(":");
+    return Date.parse(`${year}-${part("M", "01")}-${part("D", "01")}T${time}Z`);
+  }
+  return { isCalendar: format.includes("M"), write: String, place };
+}
+
 /** A column of /schema, with its family's ways. Its `of(row)` is a value in the unit that /schema and conditions use. */
 export function typed(column) {
   const type = column.type.replace(/^dictionary<values=/, "");
-  const family = FAMILIES.find(({ types }) => types.test(type));
+  const isDigits = /^[YMDhms]+$/.test(column.kind);
+  const family = isDigits ? digitsFamily(column.kind) : FAMILIES.find(({ types }) => types.test(type));
   const ticks = TICKS_PER_SECOND[type.match(/^duration\[(\w+)/)?.[1]];
   const of = (row) => (ticks && row[column.name] !== null ? row[column.name] / ticks : row[column.name]);
   const hasOwnOrder = type.endsWith("ordered=1>");
@@ -74,10 +89,11 @@ export function typed(column) {
   return { ...column, brief: family.write, ...family, of, categories, isOrdered: hasOwnOrder || Boolean(family.place) };
 }
 
-/** The values that are not null, from the least. */
+/** The values from the least, without null and placeholders such as the date 99999999. */
 export function inOrder({ place }, values) {
   const placed = values.filter((value) => value !== null).map((value) => [place(value), value]);
-  return placed.sort(([a], [b]) => a - b || 0).map(([, value]) => value);
+  const known = placed.filter(([at]) => !Number.isNaN(at));
+  return known.sort(([a], [b]) => a - b || 0).map(([, value]) => value);
 }
 
 /** A category or null, by a name that can be seen. */
