@@ -10,8 +10,9 @@ NGINX_502 = b"<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad
 
 
 class Visitor:
-    def __init__(self, page):
+    def __init__(self, page, downloads, eventually):
         self.page, self.alert = page, page.get_by_role("alert")
+        self._downloads, self._eventually = downloads, eventually
 
     def wait(self):
         expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
@@ -43,9 +44,16 @@ class Visitor:
         return editor
 
     def download(self, name):
-        with self.page.expect_download() as download:
-            self.press(name)
-        return download.value.path().read_bytes()
+        """The file that a button saves. Playwright has no event for that in Firefox, so the folder is watched."""
+        earlier = self._saved()
+        self.press(name)
+        expect(self.alert).to_be_hidden()
+        (file,) = self._eventually(lambda: self._saved() - earlier)
+        return file.read_bytes()
+
+    def _saved(self):
+        whole = (each for each in self._downloads.glob("[!.]*") if each.suffix not in (".part", ".crdownload"))
+        return {each for each in whole if each.stat().st_size}
 
     def listed(self, column):
         position = self.page.locator("th").all_text_contents().index(column) + 1
@@ -56,7 +64,10 @@ class Visitor:
 
 
 class _Forwarder(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def forward(self):
+        self.close_connection = True
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         prefix, fault = self.server.prefix, self.server.fault
         if not self.path.startswith(prefix):
@@ -70,6 +81,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         if fault in (200, 502):
             status, kind, content = fault, "text/html", NGINX_502
         self.send_response(status)
+        self.send_header("Connection", "close")
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", len(content))
         self.end_headers()

@@ -1,4 +1,7 @@
-"""The page, in a real Chromium or, with --browser firefox, a real Firefox."""
+"""The page, in a real Chromium or, with --browser firefox, a real Firefox.
+
+Firefox up to 157 needs an older Playwright than 1.66, such as 1.64.
+"""
 
 import json
 import re
@@ -13,21 +16,29 @@ from qtd_ray.io import parse_table
 
 pytestmark = pytest.mark.browser
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 720}
+LAUNCH = {
+    "chromium": {},
+    # The channel is for a Firefox that Playwright has not built itself. Its panel of downloads would take the focus.
+    "firefox": {"channel": "moz-firefox", "firefox_user_prefs": {"browser.download.alwaysOpenPanel": False}},
+}
 
 
 @pytest.fixture(scope="module")
-def tab(request):
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def tab(request, downloads):
     name = request.config.getoption("--browser")
     path = shutil.which(name) or shutil.which(f"{name}-browser") or pytest.skip(f"no {name} on PATH")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        # Only this channel drives a Firefox that Playwright has not built itself.
-        browser = playwright[name].launch(executable_path=path, channel="moz-firefox" if name == "firefox" else None)
-        yield browser.new_page()
+        yield playwright[name].launch(executable_path=path, downloads_path=downloads, **LAUNCH[name]).new_page()
 
 
 @pytest.fixture
-def visitor(tab):
+def visitor(tab, downloads, eventually):
     """One who fails the test if a script throws, opens a dialog or calls another site."""
     trouble = []
     listeners = {
@@ -38,7 +49,7 @@ def visitor(tab):
     for event, listener in listeners.items():
         tab.on(event, listener)
     tab.set_viewport_size(DESKTOP)
-    yield Visitor(tab)
+    yield Visitor(tab, downloads, eventually)
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not trouble
