@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
 from qtd_ray.io import parse_table, read_table
-from qtd_ray.models.base import SAMPLERS, SCORED_SAMPLERS, SampleConfig
+from qtd_ray.models.base import SAMPLERS, MAIN_SAMPLERS, SampleConfig
 from qtd_ray.requests import MOST_ROWS
 
 Format = Literal["json", "jsonl", "csv", "arrow"]
@@ -108,7 +108,7 @@ class LikelihoodBody(Body):
 
     rows: Rows = Field(description="The table, with all of the model's columns.")
     draws: int = Field(8, ge=2, description="Estimates to average.")
-    sampler: str = Field("exact", description="Whose law to score.", json_schema_extra={"enum": list(SCORED_SAMPLERS)})
+    sampler: str = Field("exact", description="Whose law to score.", json_schema_extra={"enum": list(MAIN_SAMPLERS)})
 
 
 class PrevalenceBody(Body):
