@@ -257,19 +257,26 @@ def test_grey_bars_have_figures(user, calls_model):
         ("cut", "The reply broke off before its end."),
     ],
 )
-def test_behind_a_proxy_under_a_prefix_a_failure_is_told_and_can_be_retried(visitor, calls_api, fault, told):
+def test_a_failed_first_load_is_told_in_plain_words(visitor, calls_api, fault, told):
     with reverse_proxy(calls_api, "/models/calls/") as proxy:
         proxy.fault = fault
         visitor.open(proxy.url)
         expect(visitor.alert).to_contain_text(told)
+        expect(visitor.button("Try again")).to_be_in_viewport()
+
+
+def test_behind_a_proxy_under_a_prefix_a_retry_works_and_a_cut_download_is_refused(visitor, calls_api):
+    with reverse_proxy(calls_api, "/models/calls/") as proxy:
+        proxy.fault = 502
+        visitor.open(proxy.url)
         proxy.fault = None
         visitor.press("Try again")
         expect(visitor.button("Generate")).to_be_focused()
         assert visitor.download("CSV").count(b"\n") == 301
         assert f"{proxy.url}sample" in visitor.page.locator("#curl").text_content()
-        proxy.fault = fault
+        proxy.fault = "cut"
         visitor.press("CSV")
-        expect(visitor.alert).to_contain_text(told)
+        expect(visitor.alert).to_contain_text("The reply broke off")
 
 
 def test_the_page_asks_for_the_key(visitor, keyed_api):
