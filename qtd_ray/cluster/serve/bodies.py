@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
 from qtd_ray.io import parse_table, read_table
-from qtd_ray.models.base import SAMPLERS, MAIN_SAMPLERS, SampleConfig
+from qtd_ray.models.base import MAIN_SAMPLERS, SAMPLERS, SampleConfig
 from qtd_ray.requests import MOST_ROWS
 
 Format = Literal["json", "jsonl", "csv", "arrow"]
