@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -146,6 +146,10 @@ class Column(ABC):
             return self.digits.read_column(column, self.name)[0]
         return arrays.plain(column, self.name, self.type)
 
+    def write(self, array: pa.Array) -> pa.Array:
+        """The inverse of `read`, in the table's plain type."""
+        return self.digits.write(array) if self.digits else array
+
     @property
     @abstractmethod
     def fields(self) -> tuple[Field, ...]:
@@ -189,7 +193,7 @@ class Column(ABC):
 
     def cast(self, array: pa.Array, dtype: pa.DataType) -> pa.Array:
         """Decoded values in the schema's type. A dictionary starts with `categories`, so all batches share it."""
-        array = self.digits.write(array) if self.digits else array
+        array = self.write(array)
         if not pa.types.is_dictionary(dtype):
             return array if array.type == dtype else array.cast(dtype)
         levels = (array if self.categories is None else pa.concat_arrays([self.categories, array])).drop_null().unique()
@@ -203,6 +207,11 @@ class Column(ABC):
     def literal(self, value: Any, inwards: int = 0) -> Any:
         """A user's value, or with ``inwards`` 1 or -1 the lower or upper end of a range, as one of `type`."""
         return self.digits.literal(value, self.name, inwards) if self.digits else value
+
+    def ends(self, condition: Mapping[str, Any]) -> tuple[Any, Any]:
+        """A user's ``min`` and ``max``, as numbers of `to_numbers`."""
+        low, high = self.literal(condition.get("min"), 1), self.literal(condition.get("max"), -1)
+        return literals.to_bounds(low, high, self.name, self.type)
 
     def refusals(self, array: pa.Array, lenient: bool) -> Iterator[str]:
         """Why values cannot be conditions. Real rows hold withheld values, so a ``lenient`` check allows those."""
@@ -219,9 +228,9 @@ class Column(ABC):
 
     # Describing and storing
 
-    def shown(self, array: pa.Array) -> list[Any]:
+    def shown(self, array: pa.Array) -> list[str]:
         """Values of `type` as a user writes them."""
-        return literals.to_json(self.digits.write(array) if self.digits else array)
+        return literals.to_words(self.write(array))
 
     def kept(self) -> str:
         """What a model holds of the column's real values, for a user to read."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from qtd_ray.bits import Cells
-from qtd_ray.codec import arrays
+from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column, Notice
 from qtd_ray.codec.draws import Draws
@@ -110,7 +110,8 @@ class OrderedColumn(Column):
             yield f"has no value {self.shown(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
-        low, high = (None, None) if self.wraps else self._shown(np.array(self.bounds))
+        ends = self.write(arrays.from_numbers(np.array(self.bounds), self.type))
+        low, high = (None, None) if self.wraps else literals.to_json(ends)
         return {"min": low, "max": high}
 
     def _empty_range(self) -> ValueError:
@@ -119,5 +120,5 @@ class OrderedColumn(Column):
     def _extent(self) -> str:
         return "its values run from {} to {}".format(*self._shown(np.array(self.bounds)))
 
-    def _shown(self, values: Numbers) -> list[Any]:
+    def _shown(self, values: Numbers) -> list[str]:
         return self.shown(arrays.from_numbers(values, self.type))
