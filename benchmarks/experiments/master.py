@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from qtd_ray.models.qtd.posterior import Posterior
 from scipy.integrate import solve_ivp
 
 from qtd_ray.bits import BitLayout, Evidence, Field
@@ -21,6 +20,7 @@ from qtd_ray.models.paper.stepping import Stepping
 from qtd_ray.models.paper.theory import Partition
 from qtd_ray.models.qtd import hypercube
 from qtd_ray.models.qtd.bridge import Bridge
+from qtd_ray.models.qtd.cell_denoiser import CellPosterior
 from qtd_ray.models.qtd.clock import Clock
 from qtd_ray.models.qtd.exact import Exact
 
@@ -52,7 +52,7 @@ class Target:
     def distance(self, law: Array) -> float:
         return float(np.abs(law - self.table.ravel()).sum() / 2)
 
-    def posterior(self, u: float) -> Posterior:
+    def posterior(self, u: float) -> CellPosterior:
         return self.oracle(self.y, torch.full_like(self.y[0], u), self.evidence)
 
     def beliefs(self, u: float) -> Array:
