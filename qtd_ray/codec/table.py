@@ -145,6 +145,13 @@ class TableCodec:
             nats += UNSEEN_NATS * (own[0] == FREE)
         return self._fields.to_rows(cells).clip(0), nats
 
+    def violations(self, table: pa.Table) -> list[arrays.Mask]:
+        """For each of `describe_rules`, which rows break it. The table needs only the columns that rules name."""
+        ruled, known = self._fields.ruled, np.ones(len(table), bool)
+        plain = self._read(self._coerced(table)[0], [each.name for each in ruled])
+        batch = {each.name: ColumnBatch(each, each.encode(plain[each.name]), plain[each.name], known) for each in ruled}
+        return [rows for rule in self.rules for rows in rule.violations(batch)]
+
     def _coerced(self, table: pa.Table) -> tuple[pa.Table, NDArray[np.float64]]:
         """The table with the values that their column's type cannot hold rounded, and how many each row has."""
         types, misfits = {column.name: column.type for column in self.columns}, np.zeros(len(table))

@@ -192,6 +192,10 @@ class Rule(ABC):
         """Each of its clauses."""
         return iter(())
 
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        """For each clause of `describe`, the complete rows that break it, even as one of its exceptions."""
+        return (self.broken(batch, self.encode(batch)) for _ in self.describe())
+
     @property
     def claimed(self) -> tuple[str, ...]:
         """The columns that no other rule may change, since that could break this one."""

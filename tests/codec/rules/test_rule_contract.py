@@ -117,6 +117,13 @@ def test_gaps_and_their_best_guesses_keep_it(table, example, codec):
     assert best["other"].equals(table["other"]) and (not example.breach or rate(example, best) == 1)
 
 
+def test_it_tells_which_rows_break_each_of_its_clauses(table, example, codec):
+    mixed = table.set_column(1, "b", pa.array(np.roll(example.b, 1)))
+    violations = codec.violations(mixed)
+    assert len(violations) == len(codec.describe_rules())
+    assert not example.breach or np.array_equal(np.any(violations, 0), ~example.holds(example.a, np.roll(example.b, 1)))
+
+
 def test_what_breaks_it_is_unlikely_and_refused_if_it_was_declared(table, example, codec):
     usual = np.median(codec.locate(table)[1])
     if example.breach and example.rules:

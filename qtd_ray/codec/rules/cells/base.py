@@ -32,6 +32,11 @@ class Box(NamedTuple):
     cells: Mapping[str, Mask]
     lift: float = 0.0
 
+    def holds(self, batch: Batch) -> Mask:
+        """Which rows are in it."""
+        sides = ((inside, batch[name].cells[0]) for name, inside in self.cells.items())
+        return np.logical_and.reduce([inside[cells] & (cells != FREE) for inside, cells in sides])
+
 
 class CellRuleSpec(RuleSpec):
     """A declared rule about cells. Such rules only forbid cells, so they may share columns with one another."""
@@ -106,15 +111,14 @@ class CellRule(Rule):
         return draws.instead(guesses, wrong, alike.argmax(0))
 
     @cached_property
-    def _hard(self) -> list[Mapping[str, Mask]]:
-        return [cells for cells, lift in self.boxes() if not lift]
+    def _hard(self) -> list[Box]:
+        return [box for box in self.boxes() if not box.lift]
 
     def _breaches(self, batch: Batch) -> NDArray[np.intp]:
         """How many hard boxes each row is in."""
-        cells = {name: batch[name].cells[0] for name in self.names}
-        breaches = np.zeros(len(cells[self.names[0]]), np.intp)
+        breaches = np.zeros(len(batch[self.names[0]].known), np.intp)
         for box in self._hard:
-            breaches += np.logical_and.reduce([box[name][cells[name]] & (cells[name] != FREE) for name in box])
+            breaches += box.holds(batch)
         return breaches
 
     def _batch(self, table: Mapping[str, pa.ChunkedArray], rows: int) -> Batch:

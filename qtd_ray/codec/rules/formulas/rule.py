@@ -186,6 +186,11 @@ class Formulas(Rule):
     def broken(self, batch: Batch, own: Cells) -> Mask:
         return np.any([broken for _, broken in self._encoded(batch)], axis=0)
 
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        values = self._values(batch)
+        for each in (step.equation for step in self.steps):
+            yield ~each.holds(values, self.roundings) & ~np.isnan(values[each.target] + each.value(values))
+
     def determined(self, own: Cells) -> dict[str, Mask]:
         steps = zip(self.steps, own, strict=True)
         return {step.equation.target: (cells == 0) | (cells >= step.exceptions.first_stand_in) for step, cells in steps}
@@ -220,8 +225,11 @@ class Formulas(Rule):
         """(k, B): where all the columns of each formula are known."""
         return np.array([np.all([batch[name].known for name in step.equation.names], 0) for step in self.steps])
 
+    def _values(self, batch: Batch) -> dict[str, Floats]:
+        return {name: floats(batch[name].values) for name in self.names}
+
     def _encoded(self, batch: Batch) -> list[tuple[Cells, Mask]]:
-        values: dict[str, Floats] = {name: floats(batch[name].values) for name in self.names}
+        values = self._values(batch)
         return [step.exceptions.encode(step.equation, values, self.roundings) for step in self.steps]
 
     def to_record(self) -> Record:

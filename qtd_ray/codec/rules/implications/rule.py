@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.base import Columns, FitContext, RuleDescription, RuleSpec
+from qtd_ray.codec.rules.batch import Batch
 from qtd_ray.codec.rules.cells.base import Box, CellRule, CellRuleSpec
 from qtd_ray.codec.rules.implications.clause import Clause
 from qtd_ray.codec.rules.implications.predicate import Predicate
@@ -76,6 +78,9 @@ class _Clauses(CellRule):
 
     def describe(self) -> Iterator[RuleDescription]:
         return (RuleDescription(str(each), self.declared, each.exceptions) for each in self.clauses)
+
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        return (box.holds(batch) for box in self.boxes())
 
     def boxes(self) -> Iterator[Box]:
         return (Box(each.box(self.columns, cautious=self.declared), each.lift) for each in self.clauses)

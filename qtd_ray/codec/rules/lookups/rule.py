@@ -219,10 +219,17 @@ class Lookup(CellRule):
         follows = (self.decided & self._admitted(target))[key] & (self._cells[0, key] == target.cells[0])
         target.set_numbers(np.where(follows & ~target.known, arrays.to_numbers(self.values)[key], target.numbers))
 
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        yield self._differs(batch, self.decided)
+
     def _breaches(self, batch: Batch) -> NDArray[np.intp]:
+        return self._differs(batch, self._is_hard).astype(np.intp)
+
+    def _differs(self, batch: Batch, keys: Mask) -> Mask:
+        """Which rows have one of these keys, but not its value."""
         target, cell = batch[self.target], batch[self.source].cells[0]
         (wanted, found), key = self._codes(target), self._keys[cell]
-        return (self._is_hard[key] & (cell != FREE) & target.known & (found != wanted[key])).astype(np.intp)
+        return keys[key] & (cell != FREE) & target.known & (found != wanted[key])
 
     def _fitting(self, target: ColumnBatch) -> Mask:
         """(B, keys) which keys can give what is known or asked of the target."""

@@ -124,6 +124,9 @@ class OneHot(CellRule):
         text = f"{'' if self.exactly else 'at most '}one of ({', '.join(map(written_name, self.names))})"
         yield RuleDescription(text, self.declared, self.exceptions)
 
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        yield np.any([self._breaches(batch) > 0, *(box.holds(batch) for box in self.boxes() if box.lift)], axis=0)
+
     def boxes(self) -> Iterator[Box]:
         if self.counts:
             return

@@ -226,6 +226,9 @@ class Order(Rule):
         pairs = zip(self.comparisons, self._exceptions, strict=True)
         return np.any([self._evaluate(each, batch)[2] & (not exceptions) for each, exceptions in pairs], axis=0)
 
+    def violations(self, batch: Batch) -> Iterator[Mask]:
+        return (self._evaluate(each, batch)[2] for each in self.comparisons)
+
     def contradicted(self, batch: Batch, in_range: bool) -> Mask:
         if self.enforcements:  # One that was found yields to conditions.
             return super().contradicted(batch, in_range)
