@@ -136,7 +136,7 @@ def report(
         str, Option(metavar="FILE.html", help="The page. Its figures go beside it as JSON.")
     ] = "report.html",
     holdout: Annotated[
-        str | None, Option(metavar="TABLE", help="Real rows that the model never saw, to measure memorisation.")
+        str | None, Option(metavar="TABLE", help="Real rows that the model never saw, to judge sharing by.")
     ] = None,
     target: Annotated[
         str | None, Option(metavar="NAME", help="A column to predict, to measure how useful the rows are.")
@@ -157,7 +157,14 @@ def report(
     source = read.open(real)
     with progress("Comparing"):
         result = qtd_ray.compare(
-            source, synthetic, holdout=holdout, target=target, seed=seed, read=read.build(), codec=codec.build()
+            source,
+            synthetic,
+            holdout=holdout,
+            target=target,
+            seed=seed,
+            read=read.build(),
+            codec=codec.build(),
+            names={"real": real},
         )
     result.save(out)
-    say(f"{result.headline}\nWrote the report to {out}")
+    say(f"{result}\nWrote the report to {out}")

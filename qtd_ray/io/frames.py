@@ -56,7 +56,7 @@ def read_frame(data: Any, options: ReadOptions, like: pa.Schema | None, guess: b
             columns.append(column)
     # Columns that a model does not know pass through it as they are.
     table, about_types = typed(pa.table(columns, schema=pa.schema(fields)), options, like, guess and like is None)
-    reader = MemoryReader(table, notices=notices + about_types)
+    reader = MemoryReader(table, notices=notices + about_types, left_out=set(names) - set(table.column_names))
     first = table[0][:HEAD_ROWS].to_pylist() if is_unnamed(given[0]) and options.selects(names[0]) else []
     if first and numbers_rows(given[0], list(map(str, first))):
         reader.row_numbers = names[0]

@@ -33,6 +33,7 @@ class Reader:
         row_numbers: The name of the column that is a saved index, if there is one.
         unnamed: The columns that have no name in the file. One that has no value either is not a column.
         unquoted: In a format that quotes its text, the columns whose numbers had to be made text too.
+        left_out: The columns of a table in memory that were not selected, and so are not in its `schema`.
     """
 
     label: str = ""
@@ -42,6 +43,7 @@ class Reader:
     row_numbers: str = ""
     unnamed: set[str] = field(default_factory=set)
     unquoted: set[str] = field(default_factory=set)
+    left_out: set[str] = field(default_factory=set)
 
     def schema(self) -> pa.Schema | None:
         """The columns, if they are known before any row is read."""

@@ -40,6 +40,7 @@ class SchemaInference:
         reader.expected = self._like | self._forced
         declared, cells = reader.schema(), isinstance(reader, CellReader)
         self._unnamed |= reader.unnamed
+        self._seen |= reader.left_out
         self._row_numbers.add(reader.row_numbers)
         own = [] if declared is None else declared.names
         partition = {name: value for name, value in reader.partition.items() if name not in own}
@@ -87,6 +88,11 @@ class SchemaInference:
         types = {name: self._forced.get(name, kind) for name, (kind, _) in self._types.items()}
         types |= {name: parser.type for name, parser in parsers.items()}
         return pa.schema(types), parsers, notices + inference.notices
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The names of the columns that were not selected, but for a saved index and those that have none."""
+        return tuple(sorted(self._seen.difference(self._types, self._row_numbers, self._unnamed)))
 
     def _drop_non_data(self) -> list[str]:
         """Drop the columns with neither a name nor a value, and a saved index.

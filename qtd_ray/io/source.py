@@ -61,12 +61,14 @@ class Source:
         fragments: All of the table, in the order of its rows.
         notices: What the reader decided that the user should know.
         column_notices: Those about the columns' types. They name no file and no rare value, so a model keeps them.
+        left_out: The table's other columns, which were not to be read.
     """
 
     schema: pa.Schema
     fragments: list[Fragment]
     notices: tuple[str, ...]
     column_notices: tuple[str, ...]
+    left_out: tuple[str, ...]
     _readers: list[Reader] = field(repr=False)
     _parsers: dict[str, Parser] = field(repr=False)
     _options: ReadOptions = field(repr=False)
@@ -162,7 +164,8 @@ def _scanned(
             fragments += [Fragment(index, *bounds) for bounds in reader.ranges()]
     schema, parsers, notices = inference.result()
     file_notices = [f"{reader.label}: {notice}" for reader in readers for notice in reader.notices]
-    return Source(schema, fragments, (*file_notices[:5], *notices), tuple(notices), readers, parsers, options, cache)
+    said = (*file_notices[:5], *notices)
+    return Source(schema, fragments, said, tuple(notices), inference.left_out, readers, parsers, options, cache)
 
 
 def read_table(data: Any, options: ReadOptions | None = None, *, like: pa.Schema | None = None) -> pa.Table:

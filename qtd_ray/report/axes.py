@@ -68,8 +68,8 @@ class Axis:
         elif dated:
             marks = _calendar(self.start, stop)
         else:
-            unit = 10.0 ** math.floor(math.log10(span / 5))
-            gap = next(unit * k for k in (1, 2, 5, 10) if unit * k >= max(span / 5, self.step))
+            unit = 10.0 ** math.floor(math.log10(least := max(span / 5, self.step)))
+            gap = next((unit * k for k in (1, 2, 5) if unit * k >= least), unit * 10)
             multiples = range(math.ceil(self.start / gap), math.ceil(stop / gap))
             marks = [(k * gap, label(k * gap)) for k in multiples]
         return [((at - self.start) / span, text) for at, text in marks]

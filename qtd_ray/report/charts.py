@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.codec.numbers.tally import Witnesses
 from qtd_ray.report.axes import Axis, Tick, label
+from qtd_ray.report.fidelity import associations
+from qtd_ray.report.relations import Change
 from qtd_ray.report.rows import Facet, Floats, Subjects, Tables, support
 
 _MOST_BARS = 8
+_PLOTS = 3
+_MOST_MAPPED = 24
+_MOST_CHANGES = 50
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,39 @@ def distribution(tables: Tables, j: int, min_count: int) -> Distribution:
         return Distribution(bars + bar("other values", False, [~np.isnan(part) for part in rest]) + missing)
     real, synthetic = (_shares(axis.bins(part), axis.count) for part in rest)
     return Distribution(bars + missing, Histogram(real.tolist(), synthetic.tolist(), axis.ticks(facet.dated), axis.log))
+
+
+def pairs(tables: Tables, changes: list[Change], min_count: int) -> dict[str, Any]:
+    """The maps of associations, and plots of the strongest pairs and of the most changed. ``changes`` lead those."""
+    real, synthetic = (associations(rows, tables.numbers) for rows in (tables.real, tables.synthetic))
+    names, gap, upper = [each.name for each in tables.facets], np.abs(synthetic - real), np.triu_indices(len(real), 1)
+    grades = {(names.index(each.columns[0]), names.index(each.columns[1])): each.grade for each in changes}
+
+    def by(interest: Floats) -> Iterable[tuple[int, int]]:
+        return map(tuple, np.transpose(upper)[np.argsort(-interest[upper])[: 4 * _PLOTS]].tolist())
+
+    def plots(candidates: Iterable[tuple[int, int]]) -> list[dict[str, Any]]:
+        drawn = (
+            {"association": {"real": real[i, j], "synthetic": synthetic[i, j]}, "grade": grades.get((i, j), "good")}
+            | vars(plot)
+            for i, j in itertools.islice(candidates, 4 * _PLOTS)
+            if (plot := density(tables, i, j, min_count))
+        )
+        return list(itertools.islice(drawn, _PLOTS))
+
+    most_changed = list(dict.fromkeys([*grades, *by(gap)]))
+    mapped = sorted(list(dict.fromkeys(itertools.chain(*most_changed, np.argsort(-gap.max(axis=1)))))[:_MOST_MAPPED])
+    return {
+        "changes": changes[:_MOST_CHANGES],
+        "changed": len(changes),
+        "strongest": plots(by(np.abs(real))),
+        "most_changed": plots(most_changed),
+        "mean_gap": gap[upper].mean(),
+        "among": len(real),
+        "names": [names[j] for j in mapped],
+        "real": real[np.ix_(mapped, mapped)].tolist(),
+        "synthetic": synthetic[np.ix_(mapped, mapped)].tolist(),
+    }
 
 
 def density(tables: Tables, i: int, j: int, min_count: int) -> Density | None:

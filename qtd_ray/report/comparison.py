@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
-import itertools
-from dataclasses import dataclass, is_dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, is_dataclass, replace
+from datetime import date
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from qtd_ray import __version__
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.io import ReadOptions
-from qtd_ray.report import charts, fidelity, memorisation, trees, verdict
+from qtd_ray.report import attacks, charts, checks, columns, fidelity, memorisation, predictability, trees
+from qtd_ray.report.checks import Check
 from qtd_ray.report.fidelity import Errors
+from qtd_ray.report.grades import Grade
+from qtd_ray.report.identifiers import Key
 from qtd_ray.report.inputs import Inputs
+from qtd_ray.report.near_copies import NearCopies
 from qtd_ray.report.page import Report
-from qtd_ray.report.rows import Floats, Tables
+from qtd_ray.report.relations import Relations
+from qtd_ray.report.rows import Tables
+from qtd_ray.report.rules import Rules
+from qtd_ray.report.terms import Terms
+from qtd_ray.report.verdict import Verdict
 
 FORMAT = 1
 """The version of the figures' JSON."""
 
-_PLOTS = 3
-_MOST_MAPPED = 24
+Figures = dict[str, Any]
 
 
 def compare(
@@ -33,46 +44,46 @@ def compare(
     seed: int = 0,
     read: ReadOptions | None = None,
     codec: CodecConfig | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> Report:
     """Compare a synthetic table with the real one that it was learnt from.
 
     Args:
         real: The training rows: a path, folder, glob, URI, Arrow table, data frame or array.
-        synthetic: The rows to judge, from any synthesizer. It needs every column of ``real``.
-        holdout: Real rows, drawn at random, that the synthesizer never saw. Near copies are judged only with them.
+        synthetic: The rows to judge, from any synthesizer. It needs every column of ``real`` but its identifiers.
+        holdout: Real rows, drawn at random, that the synthesizer never saw. Sharing is cleared only with them.
         target: A column to predict from the others, to see how useful the synthetic rows are for training.
         seed: Fixes the samples and the trees.
         read: How to read ``real`` and ``holdout``.
-        codec: The kinds of columns, the subject, and how often a value must recur to be shown, as given to `fit`.
+        codec: The kinds of columns, the rules, the subject, and how often a value must recur to be shown, as for `fit`.
+        names: What the page calls the "real", "synthetic" or "holdout" table. By default, the end of its path.
 
     Raises:
         ValueError: If a table is too small or lacks a column, or the target cannot be predicted.
     """
     codec, rng = codec or CodecConfig(), np.random.default_rng(seed)
-    inputs = Inputs.read(real, synthetic, holdout, target, read or ReadOptions(), codec, rng)
+    config = replace(codec, bits=None, grid="quantile", half_width=None, ties=False)
+    inputs = Inputs.read(real, synthetic, holdout, target, read or ReadOptions(), config, rng)
     utility = None if target is None else trees.utility(inputs.tables, target, seed)
     found = _Measures.of(inputs.tables, rng, seed)
+    likeness, like = _likeness(inputs, found, utility, codec.min_count, seed)
+    novelty, novel = _novelty(inputs, found)
+    given = {"real": real, "synthetic": synthetic, "holdout": holdout, **(names or {})}
     figures = {
         "format": FORMAT,
         "version": __version__,
         "seed": seed,
         "min_count": codec.min_count,
+        "date": date.today().isoformat(),
+        "files": {role: _file_name(table) for role, table in given.items()},
         "rows": inputs.rows,
-        "width": inputs.width,
-        "subject": inputs.subject,
+        "width": inputs.samples[0].num_columns,
+        "subject": inputs.codec and inputs.codec.subject,
         "notes": inputs.notes + found.notes(),
         "scores": found.scores() | ({"utility": utility.synthetic, "utility_real": utility.real} if utility else {}),
-        "verdict": found.verdict(utility, inputs.rare_text),
-        "columns": _columns(inputs.tables, found.shape, codec.min_count),
-        "keys": inputs.keys,
-        "pairs": _pairs(found.paired, codec.min_count) if found.trend else None,
-        "detection": {"synthetic": found.detection, "real": found.real_detection},
-        "utility": utility,
-        "copies": found.copies,
-        "rare_text": inputs.rare_text,
-        "nearest": found.nearest,
+        "verdict": Verdict.of(like, novel),
     }
-    return Report(_plain(figures))
+    return Report(_plain(figures | likeness | novelty))
 
 
 def score(
@@ -91,7 +102,9 @@ def score(
         ``floor_trend``, ``floor_auc`` and ``floor_copies``; and with a holdout ``memorised`` and ``memorised_noise``.
     """
     rng = np.random.default_rng(seed)
-    inputs = Inputs.read(real, synthetic, holdout, None, read or ReadOptions(), codec or CodecConfig(), rng)
+    codec = codec or CodecConfig()
+    config = CodecConfig(codec.columns, min_count=codec.min_count, ties=False, discover=False, subject=codec.subject)
+    inputs = Inputs.read(real, synthetic, holdout, None, read or ReadOptions(), config, rng)
     return _plain(_Measures.of(inputs.tables, rng, seed).scores())
 
 
@@ -104,6 +117,7 @@ class _Measures:
     detection: trees.Detection
     real_detection: trees.Detection
     copies: memorisation.Copies
+    copies_grade: Grade
     nearest: memorisation.Nearest | None
 
     @classmethod
@@ -115,7 +129,7 @@ class _Measures:
             fidelity.shape(tables),
             fidelity.trend(paired) if len(paired.facets) > 1 else None,
             *trees.detection(tables, seed),
-            memorisation.copies(tables),
+            *memorisation.copies(tables),
             None if tables.holdout is None else memorisation.nearest(tables, tables.holdout),
         )
 
@@ -129,22 +143,9 @@ class _Measures:
             scores |= {"memorised": self.nearest.memorised, "memorised_noise": self.nearest.noise}
         return scores
 
-    def verdict(self, utility: trees.Utility | None, rare_text: memorisation.Copies | None) -> verdict.Verdict:
-        likeness = [verdict.of_detection(self.detection, self.real_detection)]
-        likeness.append(verdict.of_shape(self.shape))
-        if self.trend:
-            likeness.append(verdict.of_trend(self.trend))
-        if utility:
-            likeness.append(verdict.of_utility(utility))
-        novelty = [verdict.of_copies("Copies", "of rows equal a training row", self.copies)]
-        novelty.append(verdict.of_nearest(self.nearest))
-        if rare_text:
-            novelty.append(verdict.of_copies("Rare text", "of rows repeat a rare real value", rare_text))
-        return verdict.Verdict.of(likeness, novelty)
-
     def notes(self) -> list[str]:
         notes = []
-        if self.nearest and verdict.of_detection(self.real_detection, self.real_detection).grade in ("fair", "poor"):
+        if self.nearest and checks.of_detection(self.real_detection, self.real_detection).grade in ("fair", "poor"):
             notes.append(
                 f"The holdout can be told from the real table (AUC {self.real_detection.auc:.2f}), so detection and "
                 "memorisation read too high. Choose its rows at random."
@@ -154,45 +155,78 @@ class _Measures:
         return notes
 
 
-def _columns(tables: Tables, shape: Errors, min_count: int) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": facet.name,
-            "error": error,
-            "grade": grade,
-            **vars(charts.distribution(tables, j, min_count)),
-        }
-        for j, (facet, error, grade) in enumerate(
-            zip(tables.facets, shape.each, verdict.grade_each(shape), strict=True)
-        )
-    ]
-
-
-def _pairs(tables: Tables, min_count: int) -> dict[str, Any]:
-    real, synthetic = (fidelity.associations(rows, tables.numbers) for rows in (tables.real, tables.synthetic))
-    gap = np.abs(synthetic - real)
-    first, second = np.triu_indices(len(real), 1)
-    plotted: set[int] = set()
-
-    def plots(interest: Floats) -> list[dict[str, Any]]:
-        chosen: list[dict[str, Any]] = []
-        for k in itertools.islice((k for k in np.argsort(-interest) if k not in plotted), 4 * _PLOTS):
-            i, j = first[k], second[k]
-            if len(chosen) < _PLOTS and (density := charts.density(tables, i, j, min_count)):
-                plotted.add(k)
-                chosen.append({"association": {"real": real[i, j], "synthetic": synthetic[i, j]}, **vars(density)})
-        return chosen
-
-    mapped = np.sort(np.argsort(-gap.max(axis=1))[:_MOST_MAPPED])
-    return {
-        "strongest": plots(np.abs(real[first, second])),
-        "most_changed": plots(gap[first, second]),
-        "mean_gap": gap[first, second].mean(),
-        "among": len(real),
-        "names": [tables.facets[j].name for j in mapped],
-        "real": real[np.ix_(mapped, mapped)].tolist(),
-        "synthetic": synthetic[np.ix_(mapped, mapped)].tolist(),
+def _likeness(
+    inputs: Inputs, found: _Measures, utility: trees.Utility | None, min_count: int, seed: int
+) -> tuple[Figures, list[Check]]:
+    """Whether an analysis will come out the same. A check that the table gives nothing to is left out."""
+    tables, terms = inputs.tables, Terms.of(found.paired)
+    errors, relations = columns.errors(tables, found.shape), Relations(terms)
+    related = len(set(terms.facets)) > 1
+    changes = relations.changes() if related else []
+    effects = relations.effects(min_count, utility and utility.target) if related else []
+    predicted = predictability.of_each(terms) if related else []
+    rules = Rules.of(inputs.codec, inputs.samples, tables.design_effect, seed) if inputs.codec else None
+    figures = {
+        "columns": [vars(each) | vars(charts.distribution(tables, j, min_count)) for j, each in enumerate(errors)],
+        "rules": rules,
+        "effects": effects,
+        "pairs": charts.pairs(found.paired, changes, min_count) if found.trend else None,
+        "predictability": predicted,
+        "detection": {"synthetic": found.detection, "real": found.real_detection},
+        "utility": utility,
     }
+    graded = (
+        checks.of_columns(errors, found.shape),
+        rules and checks.of_rules(rules),
+        effects and checks.of_effects(effects),
+        found.trend and checks.of_pairs(changes, len(found.trend.each), found.trend),
+        predicted and checks.of_predictability(predicted),
+        utility and checks.of_utility(utility),
+        checks.of_detection(found.detection, found.real_detection),
+    )
+    return figures, [each for each in graded if isinstance(each, Check)]
+
+
+def _novelty(inputs: Inputs, found: _Measures) -> tuple[Figures, list[Check]]:
+    """Whether the rows may be shared."""
+    tables, holdout, (real, synthetic, *_) = inputs.tables, inputs.tables.holdout, inputs.samples
+    keys = [Key.of(name, kind, real[name], synthetic[name]) for name, kind in inputs.identifiers.items()]
+    judged, near = [key for key in keys if key.kind == "key"], NearCopies.of(tables)
+    membership = None if holdout is None else attacks.membership(tables, holdout)
+    attributes = None if holdout is None else attacks.attributes(tables, holdout)
+    figures = {
+        "keys": keys,
+        "unchecked": inputs.unchecked,
+        "copies": found.copies,
+        "near_copies": near,
+        "rare_text": inputs.rare_text,
+        "nearest": found.nearest,
+        "membership": membership,
+        "attributes": attributes,
+    }
+    graded = (
+        judged and checks.of_identifiers(judged),
+        checks.of_copies(found.copies, found.copies_grade, len(synthetic)),
+        checks.of_near_copies(near),
+        inputs.rare_text and checks.of_rare_text(inputs.rare_text),
+        inputs.unchecked and checks.of_unchecked(inputs.unchecked),
+        checks.of_nearest(found.nearest) if found.nearest else checks.of_no_holdout(),
+        membership and checks.of_membership(membership),
+        attributes and checks.of_attributes(attributes),
+    )
+    return figures, [each for each in graded if isinstance(each, Check)]
+
+
+def _file_name(table: Any) -> str | None:
+    """The last folder and name of a path. A URI loses its host, which may hold a password, and its query.
+
+    >>> _file_name("s3://key:secret@bucket/loans/real.csv?region=eu"), _file_name([{"a": 1}])
+    ('loans/real.csv', None)
+    """
+    if not isinstance(table, str | os.PathLike):
+        return None
+    path = PurePath(urlsplit(text).path if "://" in (text := os.fspath(table)) else text)
+    return "/".join(path.relative_to(path.anchor).parts[-2:])
 
 
 def _plain(figure: Any) -> Any:

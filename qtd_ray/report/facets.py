@@ -6,6 +6,7 @@ Each function takes the column of all the tables end to end, the real rows first
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from qtd_ray.codec.arrays import ticks_per_second
+from qtd_ray.codec.arrays import is_text, plain_type, ticks_per_second
 from qtd_ray.codec.columns.base import Scale
 from qtd_ray.codec.identifiers.forms import is_personal
 from qtd_ray.report.rows import Facet, Floats, Subjects, support
@@ -26,26 +27,47 @@ _COMPONENT_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """Which real values the report may name: those of ``min_count`` subjects, or of as many rows if there are none."""
+class Support:
+    """A column, and how many real subjects have its values. The report names only those of ``min_count`` or more."""
 
+    column: pa.ChunkedArray
     real_rows: int
     subjects: Subjects
     min_count: int
 
-    def support(self, column: pa.ChunkedArray) -> NDArray[np.int64]:
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
         """For each row of all the tables, how many real subjects have its value, up to one more than ``min_count``."""
-        codes = column.dictionary_encode().combine_chunks().indices.fill_null(-1).to_numpy() + 1
+        codes = self.column.dictionary_encode().combine_chunks().indices.fill_null(-1).to_numpy() + 1
         counts = np.zeros(codes.max() + 1, np.int64)
         counts[codes[: self.real_rows]] = support(codes[: self.real_rows], self.subjects, self.min_count + 1)
         return counts[codes] * (codes > 0)
 
+    @property
+    def repeats_rare(self) -> NDArray[np.bool_]:
+        """Whether some real subjects have each row's value, but too few. A real row does not count its own subject."""
+        others = self.counts - (np.arange(len(self.column)) < self.real_rows)
+        return (others > 0) & (others < self.min_count)
 
-def of(name: str, column: pa.ChunkedArray, scale: Scale, shown: Shown) -> Stacked:
+
+def stack(parts: list[pa.ChunkedArray], scale: Scale) -> pa.ChunkedArray:
+    """One column of all the tables, in a type that holds them all."""
+    common = plain_type(parts[0].type)
+    if scale == "vector":
+        common = pa.large_list(pa.float64())
+    elif is_text(common) or pa.types.is_null(common):
+        common = pa.large_string()
+    elif scale == "quantitative" and not pa.types.is_temporal(common):
+        common = pa.float64()
+    return pa.chunked_array([chunk for part in parts for chunk in part.cast(common, safe=False).chunks], common)
+
+
+def of(name: str, support: Support, scale: Scale) -> Stacked:
     """The facets of a column."""
+    column = support.column
     match scale:
         case "nominal":
-            return _category(name, column, shown)
+            return _category(name, support)
         case "quantitative":
             return _temporal(name, column) if pa.types.is_temporal(column.type) else [(Facet(name), _floats(column))]
         case "vector":
@@ -59,10 +81,11 @@ def _presence(name: str, column: pa.ChunkedArray) -> Stacked:
     return [(Facet(name, "nulls", ("present",)), np.where(column.is_null(), np.nan, 0))] if column.null_count else []
 
 
-def _category(name: str, column: pa.ChunkedArray, shown: Shown) -> Stacked:
+def _category(name: str, support: Support) -> Stacked:
     """The values that may be shown, commonest first. The rest, and any placeholder for them, are one."""
-    enough = shown.support(column) >= (1 if pa.types.is_boolean(column.type) else shown.min_count)
-    found = column[: shown.real_rows].filter(enough[: shown.real_rows]).value_counts().sort("descending", by="counts")
+    column, real = support.column, slice(support.real_rows)
+    enough = support.counts[real] >= (1 if pa.types.is_boolean(column.type) else support.min_count)
+    found = column[real].filter(enough).value_counts().sort("descending", by="counts")
     values = found.field("values")
     values = values.filter(pa.array([not is_personal(str(each)) for each in values.to_pylist()], pa.bool_()))
     codes = pc.index_in(column, values).fill_null(len(values)).to_numpy()

@@ -28,14 +28,11 @@ class Errors:
         each: The synthetic rows' error in each facet or pair. NaN where it is undefined.
         floor: The mean error between two samples of real rows.
         fresh: The floor, rescaled to the number of synthetic rows: what a perfect synthesizer would score.
-        each_fresh: The same for each facet or pair, for grading. Being one noisy draw, it is held above what
-            chance would give on average.
     """
 
     each: Floats
     floor: float
     fresh: float
-    each_fresh: Floats
 
     @property
     def mean(self) -> float:
@@ -45,16 +42,12 @@ class Errors:
 
 def shape(tables: Tables) -> Errors:
     """Per facet: the Kolmogorov–Smirnov distance of a number, or the total variation of a category."""
-    tables = tables.select(np.arange(len(tables.facets)), MOST_ROWS)
-    known = np.array([(~np.isnan(rows.values)).sum(axis=1) for rows in (tables.real, tables.synthetic)])
-    return _errors(_shape_errors, tables, _by_chance(known))
+    return _errors(_shape_errors, tables.select(np.arange(len(tables.facets)), MOST_ROWS))
 
 
 def trend(tables: Tables) -> Errors:
     """Per pair: half the Pearson gap of two numbers, else the total variation of the contingency table."""
-    masks = [np.isfinite(rows.values).astype(np.float32) for rows in (tables.real, tables.synthetic)]
-    known = np.array([(mask @ mask.T)[np.triu_indices(len(mask), 1)] for mask in masks])
-    return _errors(_trend_errors, tables, _by_chance(known) / np.sqrt(known.shape[1]))  # only the mean is graded
+    return _errors(_trend_errors, tables)
 
 
 def for_pairs(tables: Tables, rng: np.random.Generator) -> Tables:
@@ -65,7 +58,7 @@ def for_pairs(tables: Tables, rng: np.random.Generator) -> Tables:
 
 def associations(rows: Rows, numbers: NDArray[np.bool_]) -> Floats:
     """(F, F): Spearman's ρ between two numbers, and Cramér's V where there is a category. 0 where undefined."""
-    matrix = _pearson(np.where(np.isnan(rows.values), np.nan, rows.ranks))
+    matrix = pearson(np.where(np.isnan(rows.values), np.nan, rows.ranks))
     deciles = np.where(rows.ranks < 0, _LEVELS - 1, rows.ranks * 10)
     levels = np.where(numbers[:, None], deciles, np.minimum(rows.ranks, _LEVELS - 1)).astype(np.intp)
     slots = (np.arange(len(levels))[:, None] * _LEVELS + levels) * _LEVELS
@@ -76,19 +69,14 @@ def associations(rows: Rows, numbers: NDArray[np.bool_]) -> Floats:
     return np.nan_to_num(matrix)
 
 
-def _errors(measure: Callable[[tuple[Facet, ...], Rows, Rows], Floats], tables: Tables, least: Floats) -> Errors:
+def _errors(measure: Callable[[tuple[Facet, ...], Rows, Rows], Floats], tables: Tables) -> Errors:
     def spread(a: Rows, b: Rows) -> float:
         return (1 / len(a) + 1 / len(b)) ** 0.5
 
     floor = measure(tables.facets, *tables.real_pair)
     fresh = floor * spread(tables.real, tables.synthetic) / spread(*tables.real_pair)
     each = measure(tables.facets, tables.real, tables.synthetic)
-    return Errors(each, _mean(floor), _mean(fresh), np.fmax(fresh, least))
-
-
-def _by_chance(known: NDArray[np.number]) -> Floats:
-    """The mean Kolmogorov–Smirnov distance of two samples of one law, from their (2, ...) sizes. 0 if one is empty."""
-    return 100 * np.sqrt(np.pi / 2) * np.log(2) * np.sqrt((1 / known.clip(1)).sum(axis=0)) * known.all(axis=0)
+    return Errors(each, _mean(floor), _mean(fresh))
 
 
 def _mean(errors: Floats) -> float:
@@ -107,7 +95,7 @@ def _shape_errors(facets: tuple[Facet, ...], real: Rows, other: Rows) -> Floats:
 
 def _trend_errors(facets: tuple[Facet, ...], real: Rows, other: Rows) -> Floats:
     # A correlation that is lost because a column became constant is an error; one that never existed is not.
-    errors = np.abs(_pearson(real.values) - np.nan_to_num(_pearson(other.values))) / 2
+    errors = np.abs(pearson(real.values) - np.nan_to_num(pearson(other.values))) / 2
     cells = [_trend_cells(facet, a, b) for facet, a, b in zip(facets, real.values, other.values, strict=True)]
     sizes = [max(a.max(), b.max()) + 1 for a, b in cells]
     for i, j in itertools.combinations(range(len(facets)), 2):
@@ -139,7 +127,7 @@ def _total_variation(a: NDArray[np.intp], b: NDArray[np.intp]) -> float:
     return np.abs(np.bincount(a, minlength=size) / len(a) - np.bincount(b, minlength=size) / len(b)).sum() / 2
 
 
-def _pearson(values: NDArray[np.floating]) -> Floats:
+def pearson(values: NDArray[np.floating]) -> Floats:
     """(F, F): each pair's correlation over the rows where both are finite. NaN where either is constant."""
     finite = np.isfinite(values)
     x, known = np.where(finite, values, 0).astype(np.float64), finite.astype(np.float64)

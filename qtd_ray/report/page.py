@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import html
+import itertools
 import json
 import math
+import operator
 import os
 import re
 from collections import defaultdict
@@ -14,6 +16,7 @@ from typing import Any
 import jinja2
 
 from qtd_ray.io import storage
+from qtd_ray.report.checks import percent
 
 _SHADES = 12
 
@@ -43,6 +46,15 @@ class Report:
         """The verdict in two sentences."""
         return "{headline} {subline}".format_map(self.figures["verdict"])
 
+    def __str__(self) -> str:
+        """Both answers, each with its reasons and what to do next."""
+        answers = (self.figures["verdict"][name] for name in ("analysis", "sharing"))
+        lines = (
+            [f"{each['question']} {each['word']}. {each['text']}", *each["reasons"], *each["advice"]]
+            for each in answers
+        )
+        return "\n".join("\n  ".join(each) for each in lines)
+
     def html(self) -> str:
         """The page: one file, with no script, that fetches nothing."""
         environment = jinja2.Environment(
@@ -52,7 +64,7 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters.update(percent=_percent, steps=_steps, shaded=_shaded)
+        environment.filters.update(percent=percent, steps=_steps, shaded=_shaded, abridged=_abridged)
         return environment.get_template("page.html").render(self.figures)
 
     def save(self, location: storage.Location) -> None:
@@ -84,13 +96,24 @@ def check_page(page: storage.Location) -> None:
     check_figures(page)
 
 
-def _percent(share: float) -> str:
-    """A share that is not 0 never reads as 0.
+def _abridged(names: list[str], width: int) -> list[str]:
+    """Labels of at most ``width`` letters. Each keeps the place where its name parts from the one that is most like it.
 
-    >>> [_percent(0), _percent(0.0002), _percent(0.256)]
-    ['0%', '<0.1%', '25.6%']
+    >>> _abridged(["age", "satisfaction with the pay in 2020", "satisfaction with the food in 2020"], 16)
+    ['age', 'satis…pay in 20…', 'satis…food in 2…']
     """
-    return f"{share:.0%}" if share in (0, 1) else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+    labels = []
+    for name in names:
+        shared = max((_common_start(name, other) for other in names if other != name), default=0)
+        if len(name) > width and shared > width // 2:
+            head = width // 3
+            name = f"{name[:head]}…{name[max(head + 1, min(shared, len(name) - (width - head - 1))) :]}"
+        labels.append(name if len(name) <= width else name[: width - 1] + "…")
+    return labels
+
+
+def _common_start(a: str, b: str) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _steps(shares: list[float], top: float) -> str:

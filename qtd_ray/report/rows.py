@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,6 +107,12 @@ class Rows:
         """(B,) the subjects, numbered from 0. Without subjects, each row is one."""
         return np.arange(len(self)) if self.subjects is None else np.unique(self.subjects, return_inverse=True)[1]
 
+    def cut(self, rows: int) -> tuple[Rows, Rows]:
+        """About this many rows, and the rest. No subject is in both."""
+        if self.subjects is not None:
+            rows = int((self.subjects == self.subjects[rows]).argmax()) or rows
+        return self[:rows], self[rows:]
+
 
 def support(values: NDArray, subjects: Subjects, most: int) -> NDArray[np.int64]:
     """For each value, how many subjects have it, up to ``most``. Without subjects, how many rows."""
@@ -154,13 +161,15 @@ class Tables:
         """(F,): which facets are numbers."""
         return np.array([facet.is_number for facet in self.facets])
 
+    @cached_property
+    def design_effect(self) -> float:
+        """How many real rows count as one independent row, at worst: 1 unless a subject has several."""
+        return float(np.square(np.bincount(self.real.groups)).sum() / len(self.real))
+
     @property
     def real_pair(self) -> tuple[Rows, Rows]:
         """Two separate samples of real rows. What they score against each other is the best that can be hoped for."""
-        half = len(self.real) // 2
-        if (subjects := self.real.subjects) is not None:
-            half = int((subjects == subjects[half]).argmax()) or half
-        return (self.real[:half], self.real[half:]) if self.holdout is None else (self.real, self.holdout)
+        return self.real.cut(len(self.real) // 2) if self.holdout is None else (self.real, self.holdout)
 
     def select(self, facets: NDArray[np.intp], rows: int) -> Tables:
         """These facets of at most this many rows of each table."""

@@ -48,6 +48,7 @@ class Utility:
         real: The score after learning from real rows.
         synthetic: The score after learning from as many synthetic rows.
         rows: How many rows each learnt from.
+        noise: About the standard deviation of the difference, if the synthetic rows were fresh real ones.
     """
 
     target: str
@@ -56,6 +57,7 @@ class Utility:
     real: float
     synthetic: float
     rows: int
+    noise: float
 
 
 def detection(tables: Tables, seed: int) -> tuple[Detection, Detection]:
@@ -102,7 +104,10 @@ def utility(tables: Tables, target: str, seed: int) -> Utility:
         return float(np.mean(aucs))
 
     metric, chance = ("R²", 0.0) if is_number else ("AUC", 0.5)
-    return Utility(target, metric, chance, learn_from(real[:rows]), learn_from(synthetic[:rows]), rows)
+    # An AUC is about as noisy as the mean of a uniform rank over the rows of its class.
+    variance = 1.0 if is_number else np.mean(len(truth) / np.unique(truth, return_counts=True)[1]) / 12
+    noise = float(np.sqrt(variance * (1 / rows + 1 / len(test)) * tables.design_effect))
+    return Utility(target, metric, chance, learn_from(real[:rows]), learn_from(synthetic[:rows]), rows, noise)
 
 
 def _affordable(tables: Tables, most: int) -> int:

@@ -29,7 +29,7 @@ from qtd_ray.training import TrainConfig
 
 _REPORT_NOTE = (
     "This report was made during training, from a sample of the real rows as the codec stores them, without keys. "
-    "To compare with the original table, and to search all of it for copies, run qtd-ray report."
+    "To check the original table's rules and identifiers, and to search all of it for copies, run qtd-ray report."
 )
 
 
@@ -162,7 +162,7 @@ def _publish(out: str, samples: ReportRows, run: Run, register: Registration | N
         holdout = samples.held_out if len(samples.held_out) >= FEWEST_ROWS else None
         try:
             real = open_source(samples.trained_on, guess=False)
-            report = compare(real, samples.synthetic, holdout=holdout, codec=samples.kinds)
+            report = compare(real, samples.synthetic, holdout=holdout, codec=samples.kinds, names={"synthetic": out})
         except ValueError as error:
             watcher.notice(f"there is no report: {error}")
             return Trained(out, None, None, run.finish(out, None, register))

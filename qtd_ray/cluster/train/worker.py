@@ -129,4 +129,6 @@ def _report_rows(model: Synthesizer, corpus: Corpus) -> ReportRows:
     tables = [compared(codec.decode(corpus.cells(codes), rng), corpus.subjects(codes)) for codes in real]
     synthetic = compared(model.sample(len(trained_on), seed=0), -1 - np.arange(len(trained_on)))
     declared = {name: kind for name, kind in kinds.items() if kind == "category"}
-    return ReportRows(tables[0], tables[1], synthetic, CodecConfig(declared, subject=codec.subject or False))
+    # Decoded rows keep the model's rules, and a search could bring out one that the user had switched off.
+    config = CodecConfig(declared, discover=False, subject=codec.subject or False)
+    return ReportRows(tables[0], tables[1], synthetic, config)
