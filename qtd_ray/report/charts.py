@@ -18,7 +18,7 @@ from qtd_ray.report.rows import Facet, Floats, Subjects, Tables, support
 
 _MOST_BARS = 8
 _PLOTS = 3
-_MOST_MAPPED = 24
+_MOST_MAPPED = 20
 _MOST_CHANGES = 50
 
 

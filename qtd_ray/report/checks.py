@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qtd_ray.report.attacks import Inference, Membership
 from qtd_ray.report.columns import ColumnError
@@ -17,8 +17,8 @@ from qtd_ray.report.relations import Change, Effect
 from qtd_ray.report.rules import Rules
 from qtd_ray.report.trees import Detection, Utility
 
-_FEWEST_TO_DETECT = 100
-_MOST_NOISE = 0.15
+_FEWEST_ROWS = 100
+_MOST_NOISE = 0.25
 _MOST_NAMED = 4
 
 _RELATIONS = "Do not study those relations in these rows, or fit again on more rows or fewer columns."
@@ -50,8 +50,7 @@ class Check:
 
     def because(self, reason: str, advice: str) -> Check:
         """With these words, unless it is good."""
-        words = ("", "") if self.grade == "good" else (reason, advice)
-        return Check(self.name, self.grade, self.figure, self.measure, self.beside, *words)
+        return self if self.grade == "good" else replace(self, reason=reason, advice=advice)
 
 
 def percent(share: float) -> str:
@@ -67,11 +66,11 @@ def percent(share: float) -> str:
 
 
 def of_columns(columns: list[ColumnError], shape: Errors) -> Check:
-    first = min(columns, key=lambda each: severity(each.grade, each.error))
+    first, *_ = columns = sorted(columns, key=lambda each: severity(each.grade, each.error))
     beside = f"Mean error {shape.mean:.1f}%; fresh real rows {shape.fresh:.1f}%"
     check = Check("Columns", first.grade, f"{_faults(columns)} of {len(columns)}", "columns differ", beside)
     return check.because(
-        f"{first.name} differs: {first.cause}{_likewise(columns, 'column')}.",
+        f"{first.name} differs: {first.cause}{_likewise(columns)}.",
         "Check how those columns are read and drawn, or leave them out of the analysis.",
     )
 
@@ -83,8 +82,8 @@ def of_pairs(changes: list[Change], pairs: int, trend: Errors) -> Check:
     )
     if not changes:
         return check
-    (x, y), real, synthetic = changes[0].columns, changes[0].real, changes[0].synthetic
-    reason = f"The correlation of {x} and {y} goes from {real:z.2f} to {synthetic:z.2f}{_likewise(changes, 'pair')}."
+    name, real, synthetic = changes[0].name, changes[0].real, changes[0].synthetic
+    reason = f"The correlation of {name} goes from {real:z.2f} to {synthetic:z.2f}{_likewise(changes)}."
     return check.because(reason, _RELATIONS)
 
 
@@ -98,10 +97,9 @@ def of_rules(rules: Rules) -> Check:
 
 def of_effects(effects: list[Effect]) -> Check:
     first, figure = effects[0], f"{_faults(effects)} of {len(effects)}"
-    real, synthetic = (f"{each.where:.0%} against {each.elsewhere:.0%}" for each in (first.real, first.synthetic))
     return Check("Effects", first.grade, figure, "strong effects differ", "The strongest on each column").because(
-        f"Where {first.condition}, {first.outcome} in {real} of other real rows, but in {synthetic} of synthetic "
-        f"ones{_likewise(effects, 'effect')}.",
+        f"The effect of “{first.condition}” on “{first.outcome}” goes from {100 * first.real.effect:+z.0f} points to "
+        f"{100 * first.synthetic.effect:+z.0f}{_likewise(effects)}.",
         _RELATIONS,
     )
 
@@ -111,23 +109,20 @@ def of_predictability(columns: list[Predictability]) -> Check:
     return Check(
         "Predictability", first.grade, figure, "columns are harder to predict", "Each from all others"
     ).because(
-        f"A model of these rows explains {first.synthetic:.0%} of {first.name}, and one of real rows "
-        f"{first.real:.0%}{_likewise(columns, 'column')}.",
+        f"Learnt from these rows, the other columns explain {first.synthetic:.0%} of {first.name}, and not "
+        f"{first.real:.0%}{_likewise(columns)}.",
         _RELATIONS,
     )
 
 
-def of_detection(synthetic: Detection, real: Detection) -> Check:
-    """An AUC below 0.5 counts as good: copies cause it, and they have their own check."""
-    grade = graded(synthetic.auc - 0.5, fair=0.05, poor=0.25, by_chance=sigmas() * synthetic.noise)
+def of_detection(synthetic: Detection, real: Detection, fewest_rows: int) -> Check:
     figure, measure = f"{synthetic.auc:.3f}", "AUC of trees telling real from synthetic"
-    if grade == "good" and synthetic.rows < _FEWEST_TO_DETECT:
-        needs = f"Needs {_FEWEST_TO_DETECT} rows of each table"
-        return Check(
-            "Detection", "unknown", figure, measure, needs, f"Detection {needs.lower()}.", "Compare more rows."
+    if synthetic.grade == "good" and fewest_rows < _FEWEST_ROWS:
+        return Check("Detection", "unknown", figure, measure, f"Needs {_FEWEST_ROWS} rows of each table").because(
+            f"One table has only {fewest_rows} rows, which is too few to be sure.", "Compare more rows."
         )
-    return Check("Detection", grade, figure, measure, f"Real against real: {real.auc:.3f}").because(
-        f"Boosted trees can tell these rows from real ones (AUC {synthetic.auc:.2f}, where 0.5 is chance).",
+    return Check("Detection", synthetic.grade, figure, measure, f"Real against real: {real.auc:.3f}").because(
+        f"Boosted trees can tell these rows from real ones (AUC {synthetic.auc:.2f}; 0.5 is chance).",
         "Confirm any result that matters on the real table.",
     )
 
@@ -158,12 +153,12 @@ def of_utility(utility: Utility) -> Check:
 
 
 def of_identifiers(keys: list[Key]) -> Check:
-    first = min(keys, key=lambda each: severity(each.grade, each.reused))
+    first, *_ = keys = sorted(keys, key=lambda each: severity(each.grade, each.reused))
     beside = f"Made-up ones: {percent(first.by_chance or 0)}"
     return Check("Identifiers", first.grade, percent(first.reused), "of a key’s values are real", beside).because(
-        f"{percent(first.reused)} of the values of {first.name} are real identifiers{_likewise(keys, 'key')}.",
-        f"Remove {_listed([each.name for each in keys if each.grade != 'good'])}, or put made-up values there. If one is "
-        "no identifier, declare its kind with --column.",
+        f"{percent(first.reused)} of the values of {first.name} are real identifiers{_likewise(keys)}.",
+        f"Remove {_listed([each.name for each in keys if each.grade != 'good'])}, or put made-up values there. "
+        "Declare a column that is no identifier with --column.",
     )
 
 
@@ -180,9 +175,9 @@ def of_near_copies(near: NearCopies) -> Check:
     how = (
         f"equal a real row but for {_listed(near.apart_from)}" if near.apart_from else "lie very close to one real row"
     )
-    beside = f"Other real rows: {percent(near.fresh)}"
+    beside = f"By chance: {percent(near.fresh)}"
     return Check("Near copies", near.grade, percent(near.synthetic), "of rows are almost a real row", beside).because(
-        f"{percent(near.synthetic)} of rows {how}, against {percent(near.fresh)} of real ones.",
+        f"{percent(near.synthetic)} of rows {how}, where chance gives {percent(near.fresh)}.",
         "Altering real rows does not hide them: draw new ones from a model.",
     )
 
@@ -210,10 +205,10 @@ def of_no_holdout() -> Check:
 
 def of_nearest(nearest: Nearest) -> Check:
     grade = graded(nearest.memorised, fair=0.1, poor=0.3, by_chance=sigmas() * nearest.noise)
-    name, figure, measure = "Memorisation", f"{nearest.memorised:z.2f}", "0: no nearer to training rows; 1: always"
+    name, figure, measure = "Memorisation", f"{nearest.memorised:z.2f}", "of the way from chance to copying"
     if grade == "good" and nearest.noise > _MOST_NOISE:
         return Check(name, "unknown", figure, measure, f"Noise of ± {nearest.noise:.2f}").because(
-            "The holdout is too small to show memorisation.", "Set more real rows aside."
+            "There are too few rows to show memorisation.", "Draw more rows, or set more real ones aside."
         )
     return Check(name, grade, figure, measure, f"Fresh real rows: 0 ± {nearest.noise:.2f}").because(
         f"The nearest real row is a training row for {nearest.in_training:.0%} of rows, where chance gives "
@@ -225,7 +220,7 @@ def of_nearest(nearest: Nearest) -> Check:
 def of_membership(attack: Membership) -> Check:
     measure, beside = "AUC of guessing who was trained on", f"Fresh real rows: 0.5 ± {attack.noise:.2f}"
     return Check("Membership", attack.grade, f"{attack.auc:.3f}", measure, beside).because(
-        f"Someone who has a person’s row can tell whether it was trained on (AUC {attack.auc:.2f}; 0.5 is chance).",
+        f"Whoever has a person’s row can tell whether it was trained on (AUC {attack.auc:.2f}; 0.5 is chance).",
         _MEMORISED,
     )
 
@@ -236,7 +231,7 @@ def of_attributes(attacks: list[Inference]) -> Check:
         "Attributes", first.grade, percent(first.training), measure, f"Holdout: {percent(first.holdout)}"
     ).because(
         f"A person’s {first.name} can be guessed for {first.training:.0%} of training rows, against {first.holdout:.0%} "
-        f"of held-out ones{_likewise(attacks, 'column')}.",
+        f"of held-out ones{_likewise(attacks)}.",
         _MEMORISED,
     )
 
@@ -248,9 +243,10 @@ def _faults(items: Sequence[Graded]) -> int:
     return sum(each.grade != "good" for each in items)
 
 
-def _likewise(items: Sequence[Graded], noun: str) -> str:
-    others = _faults(items) - 1
-    return f"; likewise {others:,} more {noun}{'s' * (others > 1)}" if others > 0 else ""
+def _likewise(items: Sequence[Graded]) -> str:
+    """Names those after the first that are not good either."""
+    others = [each.name for each in items[1:] if each.grade != "good"]
+    return f"; likewise {_listed(others)}" if others else ""
 
 
 def _listed(names: Sequence[str]) -> str:

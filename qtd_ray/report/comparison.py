@@ -66,7 +66,8 @@ def compare(
     inputs = Inputs.read(real, synthetic, holdout, target, read or ReadOptions(), config, rng)
     utility = None if target is None else trees.utility(inputs.tables, target, seed)
     found = _Measures.of(inputs.tables, rng, seed)
-    likeness, like = _likeness(inputs, found, utility, codec.min_count, seed)
+    relations = Relations(Terms.of(found.paired))
+    likeness, like = _likeness(inputs, found, relations, utility, codec.min_count, seed)
     novelty, novel = _novelty(inputs, found)
     given = {"real": real, "synthetic": synthetic, "holdout": holdout, **(names or {})}
     figures = {
@@ -79,7 +80,7 @@ def compare(
         "rows": inputs.rows,
         "width": inputs.samples[0].num_columns,
         "subject": inputs.codec and inputs.codec.subject,
-        "notes": inputs.notes + found.notes(),
+        "notes": inputs.notes + found.notes() + relations.notes(),
         "scores": found.scores() | ({"utility": utility.synthetic, "utility_real": utility.real} if utility else {}),
         "verdict": Verdict.of(like, novel),
     }
@@ -145,7 +146,7 @@ class _Measures:
 
     def notes(self) -> list[str]:
         notes = []
-        if self.nearest and checks.of_detection(self.real_detection, self.real_detection).grade in ("fair", "poor"):
+        if self.nearest and self.real_detection.grade != "good":
             notes.append(
                 f"The holdout can be told from the real table (AUC {self.real_detection.auc:.2f}), so detection and "
                 "memorisation read too high. Choose its rows at random."
@@ -156,15 +157,12 @@ class _Measures:
 
 
 def _likeness(
-    inputs: Inputs, found: _Measures, utility: trees.Utility | None, min_count: int, seed: int
+    inputs: Inputs, found: _Measures, relations: Relations, utility: trees.Utility | None, min_count: int, seed: int
 ) -> tuple[Figures, list[Check]]:
     """Whether an analysis will come out the same. A check that the table gives nothing to is left out."""
-    tables, terms = inputs.tables, Terms.of(found.paired)
-    errors, relations = columns.errors(tables, found.shape), Relations(terms)
-    related = len(set(terms.facets)) > 1
-    changes = relations.changes() if related else []
-    effects = relations.effects(min_count, utility and utility.target) if related else []
-    predicted = predictability.of_each(terms) if related else []
+    tables, errors = inputs.tables, columns.errors(inputs.tables, found.shape)
+    changes, effects = relations.changes(), relations.effects(min_count, utility.target if utility else None)
+    predicted = predictability.of_each(relations.terms)
     rules = Rules.of(inputs.codec, inputs.samples, tables.design_effect, seed) if inputs.codec else None
     figures = {
         "columns": [vars(each) | vars(charts.distribution(tables, j, min_count)) for j, each in enumerate(errors)],
@@ -182,7 +180,7 @@ def _likeness(
         found.trend and checks.of_pairs(changes, len(found.trend.each), found.trend),
         predicted and checks.of_predictability(predicted),
         utility and checks.of_utility(utility),
-        checks.of_detection(found.detection, found.real_detection),
+        checks.of_detection(found.detection, found.real_detection, min(len(tables.real), len(tables.synthetic))),
     )
     return figures, [each for each in graded if isinstance(each, Check)]
 

@@ -15,7 +15,7 @@ from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.messages import suggestion
-from qtd_ray.codec.sample import subject_hashes
+from qtd_ray.codec.sample import SampledRows, subject_hashes
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io import ReadOptions, Source, open_source
 from qtd_ray.report import facets
@@ -95,7 +95,7 @@ def _tables(
     samples: list[pa.Table], codec: TableCodec | None, config: CodecConfig, rng: np.random.Generator
 ) -> tuple[Tables, RareText | None]:
     sizes, columns = [len(sample) for sample in samples], {each.name: each for each in codec.columns} if codec else {}
-    subjects = [None if role == 1 else _subjects(each, codec) for role, each in enumerate(samples)]
+    subjects = [_subjects(each, codec, is_real=role != 1) for role, each in enumerate(samples)]
     stacked, texts = [], {}
     for name in (name for name in samples[0].column_names if name in samples[1].column_names):
         scale = _compared_as(columns[name], config).scale if name in columns else "vector"
@@ -158,12 +158,15 @@ def _codec(real: pa.Table, config: CodecConfig) -> TableCodec | None:
     return TableCodec.fit(real.select(names).schema, [real.select(names)], config) if names else None
 
 
-def _subjects(table: pa.Table, codec: TableCodec | None) -> Subjects:
-    if codec is None or codec.subject is None:
+def _subjects(table: pa.Table, codec: TableCodec | None, is_real: bool) -> Subjects:
+    """Synthetic rows have subjects only if those are more than labels: if some attribute is constant within each."""
+    if codec is None or codec.subject is None or codec.subject not in table.column_names:
         return None
     columns = {name: table[name] for name in table.column_names if not pa.types.is_nested(table[name].type)}
     values = {name: plain(each, name, plain_type(each.type)) for name, each in columns.items()}
-    return subject_hashes(values, codec.subject)
+    attributes = {each.name for each in codec.columns if each.scale != "identifier"}
+    grouped = is_real or attributes.intersection(SampledRows(values).constant_within(codec.subject))
+    return subject_hashes(values, codec.subject) if grouped else None
 
 
 def _compared_as(column: Column, config: CodecConfig) -> type[Column]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import html
-import itertools
 import json
 import math
-import operator
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +17,7 @@ from qtd_ray.io import storage
 from qtd_ray.report.checks import percent
 
 _SHADES = 12
+_WORD = re.compile(r"(?s)(?:\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|.)[\W_]*")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,12 +47,11 @@ class Report:
 
     def __str__(self) -> str:
         """Both answers, each with its reasons and what to do next."""
-        answers = (self.figures["verdict"][name] for name in ("analysis", "sharing"))
-        lines = (
-            [f"{each['question']} {each['word']}. {each['text']}", *each["reasons"], *each["advice"]]
-            for each in answers
-        )
-        return "\n".join("\n  ".join(each) for each in lines)
+        lines = []
+        for each in self.figures["verdict"]["analysis"], self.figures["verdict"]["sharing"]:
+            lines += ["{question} {word}. {text}".format_map(each), *(f"  {reason}" for reason in each["reasons"])]
+            lines.append(f"  Next: {' '.join(each['advice'])}")
+        return "\n".join(lines)
 
     def html(self) -> str:
         """The page: one file, with no script, that fetches nothing."""
@@ -97,23 +95,22 @@ def check_page(page: storage.Location) -> None:
 
 
 def _abridged(names: list[str], width: int) -> list[str]:
-    """Labels of at most ``width`` letters. Each keeps the place where its name parts from the one that is most like it.
+    """Labels of at most ``width`` letters. A long name loses the words that the most other names have too.
 
-    >>> _abridged(["age", "satisfaction with the pay in 2020", "satisfaction with the food in 2020"], 16)
-    ['age', 'satis…pay in 20…', 'satis…food in 2…']
+    >>> _abridged(["age", "how happy with the pay in 2020", "how happy with the food in 2021"], 16)
+    ['age', '…the pay in 2020', '…food in 2021']
     """
-    labels = []
-    for name in names:
-        shared = max((_common_start(name, other) for other in names if other != name), default=0)
-        if len(name) > width and shared > width // 2:
-            head = width // 3
-            name = f"{name[:head]}…{name[max(head + 1, min(shared, len(name) - (width - head - 1))) :]}"
-        labels.append(name if len(name) <= width else name[: width - 1] + "…")
+    words = [_WORD.findall(name) for name in names]
+    uses, labels = Counter(word for each in words for word in set(each)), []
+    for name, own in zip(names, words, strict=True):
+        label, kept = name, dict(enumerate(own))
+        for place in sorted(kept, key=lambda place: -uses[own[place]])[:-1]:
+            if len(label) <= width or uses[own[place]] == 1:
+                break
+            del kept[place]
+            label = re.sub("…+", "…", "".join(kept.get(k, "…") for k in range(len(own))))
+        labels.append(label if len(label) <= width else f"{label[: width - 5]}…{label[-4:]}")
     return labels
-
-
-def _common_start(a: str, b: str) -> int:
-    return sum(itertools.takewhile(bool, map(operator.eq, a, b)))
 
 
 def _steps(shares: list[float], top: float) -> str:

@@ -35,6 +35,8 @@ class Predictability:
 
 def of_each(terms: Terms) -> list[Predictability]:
     """Of each facet that varies, worst first. It is tested on the holdout, or else on real rows set aside."""
+    if len(set(terms.facets)) < 2:
+        return []
     tables, (learnt, test) = terms.tables, terms.tables.real_pair
     rows, test = min(len(learnt), len(tables.synthetic), _MOST_ROWS), test[:_MOST_ROWS]
     x, owners = _basis(terms, test)

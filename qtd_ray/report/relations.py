@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qtd_ray.report.fidelity import pearson
-from qtd_ray.report.grades import Grade, graded, severity, sigmas
+from qtd_ray.report.grades import WORST_FIRST, Grade, graded, sigmas
 from qtd_ray.report.rows import Floats, Rows
 from qtd_ray.report.terms import Terms
 
@@ -17,6 +17,8 @@ _FAIR, _POOR = 0.1, 0.25  # of a correlation
 _FEWEST_ROWS = 10
 _WEAKEST = 0.1
 _INTERVAL = 1.96
+_CANDIDATES = 20
+"""An effect was picked for being the strongest, which flatters it. So it counts as this many tests."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Change:
     real: float
     synthetic: float
     grade: Grade
+
+    @property
+    def name(self) -> str:
+        return " with ".join(self.columns)
 
 
 @dataclass(frozen=True)
@@ -60,13 +66,23 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Effect:
-    """How much more often an ``outcome`` is true where a ``condition`` is. A number is high in its upper half."""
+    """How much more often an ``outcome`` is true where a ``condition`` is. A number is high in its upper half.
 
+    Attributes:
+        name: Its facets, as in "smoker on weight".
+    """
+
+    name: str
     outcome: str
     condition: str
     real: Contrast
     synthetic: Contrast
     grade: Grade
+
+    @property
+    def order(self) -> tuple[int, bool, float]:
+        """The worst and then the strongest come first. But one that has no exception is a rule, and listed as such."""
+        return WORST_FIRST.index(self.grade), self.real.where in (0, 1), -abs(self.real.effect)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +133,24 @@ class Relations:
 
     @property
     def _sigmas(self) -> float:
-        """For all pairs and both signs. The effects are picked from among as many, so it holds for them too."""
+        """For all pairs and both signs."""
         return sigmas(len(self.terms.each) ** 2)
+
+    @property
+    def _noise(self) -> float:
+        """The standard deviation of the change in a weak correlation."""
+        return (sum(1 / len(rows) for rows in self._rows) * self.terms.tables.design_effect) ** 0.5
+
+    def notes(self) -> list[str]:
+        """A warning, if a change that would be poor could pass for chance."""
+        if (hidden := min(self._sigmas * self._noise, 1)) <= _POOR or len(set(self.terms.facets)) < 2:
+            return []
+        return [f"With this much data, a weak correlation could change by {hidden:.1f} and still pass for chance."]
 
     def changes(self) -> list[Change]:
         """The pairs that are not good, worst first."""
         (real, synthetic), tables, facets = self._both, self.terms.tables, self.terms.facets
-        spread = sum(1 / len(rows) for rows in self._rows) * tables.design_effect
-        by_chance = self._sigmas * np.sqrt(np.maximum(real.variance, synthetic.variance) * spread)
+        by_chance = self._sigmas * self._noise * np.sqrt(np.maximum(real.variance, synthetic.variance))
         gaps = np.abs(synthetic.r - real.r) * (np.abs(synthetic.filled - real.filled) > by_chance)
         changed = np.argwhere((gaps > _FAIR) & (facets[:, None] < facets))
         changes: dict[tuple[str, str], Change] = {}
@@ -148,7 +174,7 @@ class Relations:
             row, j = divmod(int(strength[own].argmax()), len(facets))
             if strength[own[row], j] and (pair := frozenset((facet, facets[j]))) not in found:
                 found[pair] = self._effect(own[row], j, min_count)
-        return sorted(filter(None, found.values()), key=lambda each: severity(each.grade, abs(each.real.effect)))
+        return sorted(filter(None, found.values()), key=lambda each: each.order)
 
     def _effect(self, i: int, j: int, min_count: int) -> Effect | None:
         """That of term ``j`` on term ``i``; None if either side of it has too few subjects to be shown."""
@@ -164,6 +190,8 @@ class Relations:
                 return None
             contrasts.append(Contrast.of(outcome, condition, tables.design_effect))
         real, synthetic = contrasts
-        size, by_chance = abs(real.effect), self._sigmas * np.hypot(real.margin, synthetic.margin) / _INTERVAL
+        size, noise = abs(real.effect), float(np.hypot(real.margin, synthetic.margin)) / _INTERVAL
+        by_chance = sigmas(_CANDIDATES * len(tables.facets)) * noise
         grade = graded(abs(synthetic.effect - real.effect), fair=size / 4, poor=size / 2, by_chance=by_chance)
-        return Effect(pair[0].text, pair[1].text, real, synthetic, grade) if size > real.margin else None
+        name = " on ".join(tables.facets[term.facet].name for term in pair[::-1])
+        return Effect(name, pair[0].text, pair[1].text, real, synthetic, grade) if size > real.margin else None

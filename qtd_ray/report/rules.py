@@ -51,6 +51,6 @@ class Rules:
             found.append(Breaches(rule.text, rule.declared, excess.expected, excess.share, grade))
         found.sort(key=lambda each: severity(each.grade, each.synthetic - each.real))
         # Many rules that are each seldom broken add up. Only rows that had no part in finding them show what is usual.
-        overall = Excess.of(synthetic.any(axis=0), (holdout or [real])[0].any(axis=0), design_effect)
+        overall = Excess.of(synthetic.max(axis=0), (holdout or [real])[0].max(axis=0), design_effect)
         together = overall.grade(1, fair=5 * _FAIR, poor=5 * _POOR) if holdout else "good"
         return cls(overall.expected, overall.share, worst([found[0].grade, together]), found)

@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import r2_score, roc_auc_score, roc_curve
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
 
+from qtd_ray.report.grades import Grade, graded, sigmas
 from qtd_ray.report.rows import LARGEST, Floats, Rows, Tables
 
 _DETECTION_ROWS = 10_000
@@ -35,6 +36,11 @@ class Detection:
     noise: float
     rows: int
     curve: list[float]
+
+    @property
+    def grade(self) -> Grade:
+        """An AUC below 0.5 counts as good: copies cause it, and they have their own check."""
+        return graded(self.auc - 0.5, fair=0.05, poor=0.25, by_chance=sigmas() * self.noise)
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,13 @@ _ANALYSIS: Wording = {
     "poor": ("No", "The synthetic rows differ clearly from real ones."),
 }
 _SHARING: Wording = {
-    "good": ("Nothing speaks against it", "No check finds real people in these rows."),
-    "unknown": ("Cannot tell", "No check finds real people in these rows, but not all could be run."),
+    "good": ("No risk found", "No check finds real rows or identifiers among them."),
+    "unknown": ("Cannot tell", "No check finds real rows or identifiers, but not all could be run."),
     "fair": ("Only with care", "These rows give something away about real people."),
     "poor": ("Do not share", "The synthetic table repeats real data."),
 }
 _CONFIRM = "Use the rows, and confirm any result that matters on the real table."
-_NO_GUARANTEE = "That is evidence, and no guarantee: follow your own rules for sharing data."
+_NO_GUARANTEE = "Share them as your own rules allow. These checks are evidence, and no guarantee."
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reports import grades
 
 from qtd_ray.codec.columns.categorical import PLACEHOLDER
 from qtd_ray.codec.config import CodecConfig
@@ -133,7 +134,7 @@ def test_rare_text_and_extreme_numbers_reach_neither_page_nor_json(people):
         report.figures[part] for part in ("columns", "pairs")
     ]
     assert report.figures["rare_text"]["synthetic"] == pytest.approx(34 / ROWS, abs=1e-6)
-    assert report.figures["verdict"]["novelty"][-1]["grade"] != "good"
+    assert grades(report)["Rare text"] != "good"
 
 
 def test_pair_plots_show_no_bin_of_few_rows(people):
@@ -150,6 +151,10 @@ def test_an_axis_spans_the_body_and_ignores_the_extremes(values):
     assert 1 <= axis.count <= 22
     assert (np.diff(axis.bins(values)) >= 0).all()
     assert all(0 <= at <= 1 for at, _ in axis.ticks(dated=False))
+
+
+def test_an_axis_of_one_wide_bin_has_ticks():
+    assert Axis(-0.5, 2.0, 1).ticks(dated=False) == [(0.25, "0")]
 
 
 def test_a_category_with_levels_near_the_threshold_does_not_skew_detection():

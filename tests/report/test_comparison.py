@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
+from reports import faults, grades, replaced
 
 from qtd_ray.io import write_table
 from qtd_ray.report import compare, fidelity, inputs, score
@@ -17,15 +18,6 @@ def real(people):
 @pytest.fixture(scope="module")
 def holdout(people):
     return people(1000, 1)
-
-
-def grades(report):
-    verdict = report.figures["verdict"]
-    return {check["name"]: check["grade"] for check in verdict["likeness"] + verdict["novelty"]}
-
-
-def replaced(table, **columns):
-    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 def test_fresh_real_rows_pass_every_check(people, real, holdout):
@@ -44,12 +36,12 @@ def test_a_copier_is_flagged_however_faithful(real, holdout):
     assert report.headline.startswith("The synthetic table repeats real data")
 
 
-def test_a_copier_that_adds_noise_is_caught_only_with_a_holdout(real, holdout):
+def test_a_copier_that_adds_noise_is_caught_with_or_without_a_holdout(real, holdout):
     noise = np.random.default_rng(0).normal(1, 0.002, len(real))
     disguised = replaced(real, income=real["income"].to_numpy() * noise)
     assert grades(compare(real, disguised, holdout=holdout))["Memorisation"] == "poor"
     blind = compare(real, disguised)
-    assert (grades(blind)["Copies"], grades(blind)["Memorisation"], blind.grade) == ("good", "unknown", "unknown")
+    assert (grades(blind)["Copies"], grades(blind)["Memorisation"], blind.grade) == ("good", "unknown", "poor")
     assert "memorised" not in blind.scores
     assert "cannot be judged without a holdout" in blind.html()
 
@@ -64,14 +56,9 @@ def test_independent_columns_are_flagged_though_each_is_perfect(real, holdout):
     rng = np.random.default_rng(0)
     shuffled = pa.table({name: real[name].take(rng.permutation(len(real))) for name in real.column_names})
     report = compare(real, shuffled, holdout=holdout, target="income")
-    assert grades(report) == {
-        "Columns": "good",
-        "Pairs": "poor",
-        "Detection": "poor",
-        "Utility": "poor",
-        "Copies": "good",
-        "Memorisation": "good",
-    }
+    assert faults(report) == dict.fromkeys(
+        ["Rules", "Effects", "Pairs", "Predictability", "Detection", "Utility"], "poor"
+    )
     strongest = report.figures["pairs"]["strongest"][0]["association"]
     assert strongest["real"] > 0.8 > 0.1 > abs(strongest["synthetic"])
 
@@ -94,7 +81,7 @@ def test_one_lost_column_does_not_hide_in_the_mean():
 
     report = compare(draw(0), replaced(draw(1), x7=pa.nulls(300, pa.float64())))
     assert [column["name"] for column in report.figures["columns"] if column["grade"] == "poor"] == ["x7"]
-    assert grades(report)["Columns"] == "fair"
+    assert grades(report)["Columns"] == "poor"
 
 
 def test_too_few_rows_earn_no_pass(people):
@@ -162,4 +149,4 @@ def test_pairs_of_a_very_wide_table_are_sampled_and_it_says_so(people, monkeypat
     monkeypatch.setattr(fidelity, "MOST_PAIRED", 3)
     figures = compare(people(200, 0), people(200, 1)).figures
     assert (len(figures["columns"]), len(figures["pairs"]["names"])) == (5, 3)
-    assert figures["notes"] == ["Pairs are formed among 3 columns chosen at random."]
+    assert figures["notes"][0] == "Pairs are formed among 3 columns chosen at random."

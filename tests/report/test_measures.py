@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 
-from qtd_ray.report import fidelity, memorisation
+from qtd_ray.report import fidelity, memorisation, neighbours, predictability
 from qtd_ray.report.rows import Facet, Tables
+from qtd_ray.report.terms import Terms
 
 FACETS = (Facet("x"), Facet("y"), Facet("c", labels=("a", "b", "c")), Facet("d", labels=("a", "b", "c")))
 
@@ -74,17 +77,37 @@ def test_memorised_is_zero_for_fresh_rows_within_its_stated_noise(coarse):
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_searching_by_blocks_finds_the_share_of_near_copies(share, monkeypatch):
-    monkeypatch.setattr(memorisation, "_BLOCK_ROWS", 1000)
+    monkeypatch.setattr(neighbours, "_BLOCK_ROWS", 1000)
     rng = np.random.default_rng(0)
     real, synthetic = draw(rng, 8000), draw(rng, 4000)
     copied = int(share * 4000)
     synthetic[:, :copied] = real[:, :copied] + [[1e-5], [0], [0], [0]]
     tables = tables_of(real, synthetic, draw(rng, 8000))
     assert memorisation.nearest(tables, tables.holdout).memorised == pytest.approx(share, abs=0.05)
-    assert memorisation.copies(tables).synthetic == 0
+    assert memorisation.copies(tables)[0].synthetic == 0
 
 
 def test_copies_match_nulls_and_both_zeros_but_not_swapped_values():
     real = np.array([[0.0, np.nan, 0, 0], [1, 2, 0, 0]]).T
     synthetic = np.array([[-0.0, -np.nan, 0, 0], [2, 1, 0, 0], [-1, -2, 0, 0], [1, 2, 0, 1]]).T
-    assert memorisation.copies(tables_of(real, synthetic)).synthetic == 0.25
+    assert memorisation.copies(tables_of(real, synthetic))[0].synthetic == 0.25
+
+
+def test_the_two_nearest_rows_are_those_of_a_full_search():
+    rng = np.random.default_rng(0)
+    tables = tables_of(draw(rng, 300), draw(rng, 50))
+    real, queries = tables.real.ranks, tables.synthetic.ranks
+    every = np.array([neighbours.distances(real, query[:, None], tables.numbers) for query in queries.T])
+    assert np.array_equal(neighbours.search(real, queries, tables.numbers, count=2), every.argsort(axis=1)[:, :2].T)
+
+
+def test_predictability_is_that_of_a_regression_for_each_column():
+    rng = np.random.default_rng(0)
+    terms = Terms.of(tables := tables_of(draw(rng, 4000), draw(rng, 4000, tie=0.3), draw(rng, 4000)))
+    found = next(each for each in predictability.of_each(terms) if each.name == "c")
+    own, test = terms.facets == 2, np.nan_to_num(terms.matrix(tables.holdout), nan=0.5).T
+    for score, rows in (found.real, tables.real), (found.synthetic, tables.synthetic):
+        x = np.nan_to_num(terms.matrix(rows), nan=0.5).T
+        guess = LinearRegression().fit(x[:, ~own], x[:, own]).predict(test[:, ~own])
+        # The report's model also bends its lines, which explains a little more.
+        assert 0 <= score - r2_score(test[:, own], guess, multioutput="variance_weighted") < 0.04

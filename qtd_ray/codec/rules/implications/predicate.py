@@ -9,12 +9,14 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from qtd_ray.bits import FREE
 from qtd_ray.codec import arrays, literals
 from qtd_ray.codec.arrays import Mask, Numbers
 from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.categorical import Category
 from qtd_ray.codec.numbers.cells import just_above
-from qtd_ray.codec.rules.cells.axis import axis_of
+from qtd_ray.codec.rules.batch import ColumnBatch
+from qtd_ray.codec.rules.cells.axis import axis_of, positions
 from qtd_ray.codec.rules.syntax import Tokens, written_name, written_value
 
 _COMPARISON = re.compile("[<>]=?")
@@ -104,6 +106,15 @@ class Predicate:
                 holds[: len(values)] = arrays.index_in(values, self._options(column)) >= 0
         holds[-1] |= column.nullable and None in self.values
         return ~holds if self.sign == "not in" else holds
+
+    def holds(self, side: ColumnBatch) -> Mask:
+        """In which rows it holds, even of values that the training table does not have."""
+        column, cells = side.column, side.cells[0]
+        if self.is_bound:
+            numbers = positions(column, side.values) if axis_of(column) else side.numbers
+            return side.valid & ((numbers >= self._threshold(column)) == (">" in self.sign))
+        unseen = (~side.valid & (None in self.values)) != (self.sign == "not in")
+        return np.where(cells == FREE, unseen, self.cells(column)[cells])
 
     def _options(self, column: Column) -> pa.Array:
         values = [column.literal(each) for each in self.values if each is not None]

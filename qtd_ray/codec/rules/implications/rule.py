@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from qtd_ray.codec.arrays import Mask
 from qtd_ray.codec.records import Record
 from qtd_ray.codec.rules.base import Columns, FitContext, RuleDescription, RuleSpec
@@ -80,7 +82,9 @@ class _Clauses(CellRule):
         return (RuleDescription(str(each), self.declared, each.exceptions) for each in self.clauses)
 
     def violations(self, batch: Batch) -> Iterator[Mask]:
-        return (box.holds(batch) for box in self.boxes())
+        for clause in self.clauses:
+            met = [each.holds(batch[each.name]) for each in clause.conditions]
+            yield np.all(met + [~each.holds(batch[each.name]) for each in clause.alternatives], axis=0)
 
     def boxes(self) -> Iterator[Box]:
         return (Box(each.box(self.columns, cautious=self.declared), each.lift) for each in self.clauses)
