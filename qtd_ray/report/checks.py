@@ -230,8 +230,8 @@ def of_attributes(attacks: list[Inference]) -> Check:
     return Check(
         "Attributes", first.grade, percent(first.training), measure, f"Holdout: {percent(first.holdout)}"
     ).because(
-        f"A person’s {first.name} can be guessed for {first.training:.0%} of training rows, against {first.holdout:.0%} "
-        f"of held-out ones{_likewise(attacks)}.",
+        f"A person’s {first.name} can be guessed for {first.training:.0%} of training rows, against "
+        f"{first.holdout:.0%} of held-out ones{_likewise(attacks)}.",
         _MEMORISED,
     )
 

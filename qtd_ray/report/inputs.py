@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from qtd_ray.codec.arrays import from_numbers, plain, plain_type, to_numbers
 from qtd_ray.codec.calendars.formats import DigitFormat, meaningful
@@ -15,12 +16,13 @@ from qtd_ray.codec.columns.base import Column
 from qtd_ray.codec.columns.kinds import kind_named, kinds_for
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.codec.messages import suggestion
-from qtd_ray.codec.sample import SampledRows, subject_hashes
+from qtd_ray.codec.sample import subject_hashes
 from qtd_ray.codec.table import TableCodec
 from qtd_ray.io import ReadOptions, Source, open_source
 from qtd_ray.report import facets
+from qtd_ray.report.grades import sigmas
 from qtd_ray.report.identifiers import RareText
-from qtd_ray.report.rows import Subjects, Tables
+from qtd_ray.report.rows import LARGEST, Floats, Subjects, Tables
 
 FEWEST_ROWS = 20
 MOST_BYTES = 400 << 20
@@ -95,7 +97,7 @@ def _tables(
     samples: list[pa.Table], codec: TableCodec | None, config: CodecConfig, rng: np.random.Generator
 ) -> tuple[Tables, RareText | None]:
     sizes, columns = [len(sample) for sample in samples], {each.name: each for each in codec.columns} if codec else {}
-    subjects = [_subjects(each, codec, is_real=role != 1) for role, each in enumerate(samples)]
+    subjects = [_subjects(each, codec) for each in samples]
     stacked, texts = [], {}
     for name in (name for name in samples[0].column_names if name in samples[1].column_names):
         scale = _compared_as(columns[name], config).scale if name in columns else "vector"
@@ -110,6 +112,9 @@ def _tables(
             texts[name] = support
     if not stacked:
         raise ValueError("every column is a key or free text, so there is nothing to compare")
+    drawn = [values[sizes[0] : sum(sizes[:2])] for _, values in stacked]
+    if subjects[1] is not None and not _are_alike(drawn, subjects[1]):
+        subjects[1] = None  # Its stand-ins only label independent rows.
     tables = Tables.split(stacked, sizes, rng, subjects)
     return tables, RareText.among(texts, tables)
 
@@ -158,15 +163,24 @@ def _codec(real: pa.Table, config: CodecConfig) -> TableCodec | None:
     return TableCodec.fit(real.select(names).schema, [real.select(names)], config) if names else None
 
 
-def _subjects(table: pa.Table, codec: TableCodec | None, is_real: bool) -> Subjects:
-    """Synthetic rows have subjects only if those are more than labels: if some attribute is constant within each."""
+def _subjects(table: pa.Table, codec: TableCodec | None) -> Subjects:
     if codec is None or codec.subject is None or codec.subject not in table.column_names:
         return None
     columns = {name: table[name] for name in table.column_names if not pa.types.is_nested(table[name].type)}
     values = {name: plain(each, name, plain_type(each.type)) for name, each in columns.items()}
-    attributes = {each.name for each in codec.columns if each.scale != "identifier"}
-    grouped = is_real or attributes.intersection(SampledRows(values).constant_within(codec.subject))
-    return subject_hashes(values, codec.subject) if grouped else None
+    return subject_hashes(values, codec.subject)
+
+
+def _are_alike(values: list[Floats], subjects: NDArray[np.uint64]) -> bool:
+    """Whether in any facet two rows of one subject lie closer than those of two subjects, by a sign test."""
+    order = subjects.argsort(kind="stable")[: len(subjects) // 2 * 2].reshape(-1, 2)
+    first, second = order[subjects[order[:, 0]] == subjects[order[:, 1]]].T
+    for own in (each.clip(-LARGEST, LARGEST) for each in values):
+        near, far = (np.abs(own[first] - own[other]) for other in (second, np.roll(second, len(second) // 2)))
+        closer, farther = np.count_nonzero(near < far), np.count_nonzero(near > far)
+        if closer - farther > sigmas(len(values)) * np.sqrt(closer + farther):
+            return True
+    return False
 
 
 def _compared_as(column: Column, config: CodecConfig) -> type[Column]:

@@ -50,7 +50,8 @@ class Rules:
             grade = excess.grade(_CANDIDATES * len(rules), fair=_FAIR, poor=_POOR)
             found.append(Breaches(rule.text, rule.declared, excess.expected, excess.share, grade))
         found.sort(key=lambda each: severity(each.grade, each.synthetic - each.real))
-        # Many rules that are each seldom broken add up. Only rows that had no part in finding them show what is usual.
+        # Rules that are each seldom broken add up. But the rows that they were found in keep them too well, so
+        # without a holdout the sum can only make a fault worse.
         overall = Excess.of(synthetic.max(axis=0), (holdout or [real])[0].max(axis=0), design_effect)
-        together = overall.grade(1, fair=5 * _FAIR, poor=5 * _POOR) if holdout else "good"
+        together = overall.grade(1, fair=2 * _FAIR, poor=2 * _POOR) if holdout or found[0].grade != "good" else "good"
         return cls(overall.expected, overall.share, worst([found[0].grade, together]), found)

@@ -129,6 +129,16 @@ def test_other_peoples_rows_are_good_and_the_same_peoples_are_not():
     assert faults(compare(table[part == 0], anonymous.assign(bill=anonymous.bill + 1)))["Near copies"] == "poor"
 
 
+def test_no_rule_or_effect_names_a_value_that_is_withheld(real):
+    contact = np.where(real["job"].to_numpy() == "pilot", "chief@firm.org", RNG.choice(["post", "phone", "none"], ROWS))
+    contact[np.flatnonzero(real["job"].to_numpy() == "pilot")[:4]] = "Zebulon"
+    table = replaced(real, contact=contact)
+    report = compare(table, table)
+    text = report.html() + json.dumps(report.figures)
+    assert any("contact" in each["text"] for each in report.figures["rules"]["each"])
+    assert "firm.org" not in text and "Zebulon" not in text
+
+
 def test_the_report_names_its_files_and_date(real, fresh, tmp_path):
     write_table(real, tmp_path / "data" / "real.csv")
     report = compare(tmp_path / "data" / "real.csv", fresh, names={"synthetic": "s3://key:word@host/a/b.csv?x=y"})
