@@ -144,7 +144,7 @@ def density(tables: Tables, i: int, j: int, min_count: int) -> Density | None:
         # The same share is blanked in both tables, so that the smaller one does not look the thinner.
         return np.where(shares >= min_count / rows, shares, 0).reshape(y.count, x.count).tolist()
 
-    return Density(x, y, *map(grid, x_bins, y_bins, (tables.real.subjects, None)))
+    return Density(x, y, *map(grid, x_bins, y_bins, (tables.real.subjects, tables.synthetic.subjects)))
 
 
 def _spikes(real: Floats, subjects: Subjects, min_count: int) -> Floats:

@@ -198,9 +198,9 @@ def of_unchecked(names: Sequence[str]) -> Check:
 
 
 def of_no_holdout() -> Check:
-    return Check("Memorisation", "unknown", "–", "and both attacks", "Needs a holdout").because(
-        "Without a holdout, memorisation cannot be measured and no attack can be run.", _HOLDOUT
-    )
+    return Check(
+        "Memorisation", "unknown", "", "Neither it nor the two attacks can be measured", "Needs a holdout"
+    ).because("Without a holdout, memorisation cannot be measured and no attack can be run.", _HOLDOUT)
 
 
 def of_nearest(nearest: Nearest) -> Check:

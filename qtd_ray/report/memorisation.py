@@ -72,7 +72,7 @@ def copies(tables: Tables) -> tuple[Copies, Grade]:
     # A small holdout says little of what is usual, so the real rows that another subject has too are counted with it.
     others = twins if tables.real.subjects is None else support(hashes, tables.real.subjects, 2) > 1
     usual = others if tables.holdout is None else np.r_[others, fresh]
-    return Copies.of(synthetic, fresh), grade_copies(Excess.of(synthetic, usual, tables.design_effect))
+    return Copies.of(synthetic, fresh), grade_copies(Excess.of(synthetic, usual, tables.real.design_effect(others)))
 
 
 def grade_copies(excess: Excess, tests: int = 1) -> Grade:

@@ -66,7 +66,7 @@ def _isolated(tables: Tables) -> tuple[Excess, list[str]]:
         near.append((first > 0) & (2 * first < second))
         agreement.append((rows.values == rest.values[:, found[0]]).mean(axis=1))
     altered = (facet.column for facet, own, usual in zip(tables.facets, *agreement, strict=True) if own <= usual / 2)
-    return Excess.of(near[0], near[1], tables.design_effect), list(dict.fromkeys(altered))
+    return Excess.of(near[0], near[1], aside.design_effect(near[1])), list(dict.fromkeys(altered))
 
 
 def _matches(tables: Tables, choices: list[list[str]]) -> Iterator[Excess]:
@@ -86,7 +86,8 @@ def _matches(tables: Tables, choices: list[list[str]]) -> Iterator[Excess]:
         real, own, mixed = (
             rows & ~copies for rows, copies in zip(_matched(rest, tables.real.subjects), exact, strict=True)
         )
-        yield min((Excess.of(own, usual, tables.design_effect) for usual in (real, mixed)), key=lambda each: each.z)
+        design_effect = tables.real.design_effect(real)
+        yield min((Excess.of(own, usual, design_effect) for usual in (real, mixed)), key=lambda each: each.z)
 
 
 def _hashes(values: Floats, facets: Iterable[int]) -> Hashes:

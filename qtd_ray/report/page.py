@@ -9,6 +9,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -55,15 +56,7 @@ class Report:
 
     def html(self) -> str:
         """The page: one file, with no script, that fetches nothing."""
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("qtd_ray.report"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters.update(percent=percent, steps=_steps, shaded=_shaded, abridged=_abridged)
-        return environment.get_template("page.html").render(self.figures)
+        return _template().render(self.figures)
 
     def save(self, location: storage.Location) -> None:
         """Write the page to a path or URI that ends in ``.html``, and the figures beside it as ``.json``."""
@@ -94,22 +87,38 @@ def check_page(page: storage.Location) -> None:
     check_figures(page)
 
 
-def _abridged(names: list[str], width: int) -> list[str]:
-    """Labels of at most ``width`` letters. A long name loses the words that the most other names have too.
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("qtd_ray.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, steps=_steps, shaded=_shaded, abridged=_abridged)
+    return environment.get_template("page.html")
 
-    >>> _abridged(["age", "how happy with the pay in 2020", "how happy with the food in 2021"], 16)
-    ['age', '…the pay in 2020', '…food in 2021']
+
+def _abridged(names: list[str], width: int) -> list[str]:
+    """Labels of at most ``width`` letters. Those that would be cut alike first lose the words that most names share.
+
+    >>> _abridged(["years at the company", "how happy with the pay in 2020", "how happy with the food in 2021"], 16)
+    ['years at the co…', '…pay in 2020', '…food in 2021']
     """
-    words = [_WORD.findall(name) for name in names]
-    uses, labels = Counter(word for each in words for word in set(each)), []
-    for name, own in zip(names, words, strict=True):
-        label, kept = name, dict(enumerate(own))
-        for place in sorted(kept, key=lambda place: -uses[own[place]])[:-1]:
-            if len(label) <= width or uses[own[place]] == 1:
-                break
-            del kept[place]
-            label = re.sub("…+", "…", "".join(kept.get(k, "…") for k in range(len(own))))
-        labels.append(label if len(label) <= width else f"{label[: width - 5]}…{label[-4:]}")
+
+    def cut(text: str) -> str:
+        return text if len(text) <= width else text[: width - 1].rstrip("…") + "…"
+
+    alike, labels = Counter(map(cut, names)), []
+    uses = Counter(word for name in names for word in set(_WORD.findall(name)))
+    for label in names:
+        words = _WORD.findall(label) if alike[cut(label)] > 1 else []
+        for place in sorted(range(len(words)), key=lambda place: -uses[words[place]]):
+            if len(label) > width and uses[words[place]] > 1:
+                words[place] = "…"
+                label = re.sub("…+", "…", "".join(words))
+        labels.append(cut(label))
     return labels
 
 

@@ -145,7 +145,7 @@ class Relations:
         """A warning, if a change that would be poor could pass for chance."""
         if (hidden := min(self._sigmas * self._noise, 1)) <= _POOR or len(set(self.terms.facets)) < 2:
             return []
-        return [f"With this much data, a weak correlation could change by {hidden:.1f} and still pass for chance."]
+        return [f"With so little data, a weak correlation could change by {hidden:.1f} and still pass for chance."]
 
     def changes(self) -> list[Change]:
         """The pairs that are not good, worst first."""

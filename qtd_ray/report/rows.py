@@ -107,6 +107,13 @@ class Rows:
         """(B,) the subjects, numbered from 0. Without subjects, each row is one."""
         return np.arange(len(self)) if self.subjects is None else np.unique(self.subjects, return_inverse=True)[1]
 
+    def design_effect(self, counted: NDArray[np.bool_]) -> float:
+        """Kish's, for a count of some of the first rows: how many of those a subject has, on average over them."""
+        if self.subjects is None or not counted.any():
+            return 1.0
+        sizes = np.unique(self.subjects[: len(counted)][counted], return_counts=True)[1]
+        return float(np.square(sizes).sum() / sizes.sum())
+
     def cut(self, rows: int) -> tuple[Rows, Rows]:
         """About this many rows, and the rest. No subject is in both."""
         if self.subjects is not None:
@@ -164,7 +171,7 @@ class Tables:
     @cached_property
     def design_effect(self) -> float:
         """How many real rows count as one independent row, at worst: 1 unless a subject has several."""
-        return float(np.square(np.bincount(self.real.groups)).sum() / len(self.real))
+        return self.real.design_effect(np.ones(len(self.real), bool))
 
     @property
     def real_pair(self) -> tuple[Rows, Rows]:

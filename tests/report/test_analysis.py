@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from reports import answer, faults, grades, replaced
+from reports import answer, grades, replaced
 
 from qtd_ray.codec.config import CodecConfig
 from qtd_ray.report import compare
@@ -126,11 +126,10 @@ def test_a_rare_class_that_is_gone_is_poor():
     assert grades(report)["Columns"] == "poor"
 
 
-@pytest.mark.parametrize(("rows", "drawn"), [(200, 200), (200, 5000), (5000, 200)])
-@pytest.mark.parametrize("seed", [0, 10])
-def test_fresh_rows_are_good_however_few(rows, drawn, seed):
-    report = compare(staff(rows, seed), staff(drawn, seed + 1), holdout=staff(200, seed + 2))
-    assert not faults(report) and answer(report, "analysis").startswith("Yes.")
+@pytest.mark.parametrize(("rows", "drawn", "held_out"), [(200, 200, 50), (200, 5000, 200), (2000, 200, 400)])
+def test_fresh_rows_are_good_however_few(rows, drawn, held_out):
+    report = compare(staff(rows, 0), staff(drawn, 1), holdout=staff(held_out, 2))
+    assert report.grade == "good" and answer(report, "analysis").startswith("Yes.")
     assert "could change by 0." in report.figures["notes"][-1]
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
+from qtd_ray.codec.config import CodecConfig
 from qtd_ray.report import compare
 
 CHROMIUM = shutil.which("chromium")
@@ -65,7 +66,7 @@ def test_the_verdict_is_on_the_first_screen_and_every_column_is_drawn(visit, wid
         values = np.random.default_rng(seed).normal(size=(width, 120))
         return pa.table({f"{'a long name ' * 9}{j}": row if j % 3 else row > 0 for j, row in enumerate(values)})
 
-    page = visit(compare(draw(0), draw(1), holdout=draw(2)))
+    page = visit(compare(draw(0), draw(1), holdout=draw(2), codec=CodecConfig(discover=False)))
     verdict = page.locator("#verdict").bounding_box()
     assert verdict["y"] + verdict["height"] <= 720
     assert page.locator(".column").count() == width

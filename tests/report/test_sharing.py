@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from people import visits
@@ -121,12 +122,14 @@ def test_both_attacks_are_set_beside_the_holdout(people, real, fresh):
     assert {each["grade"] for each in guessed.values()} == {"good"}
 
 
-def test_other_peoples_rows_are_good_and_the_same_peoples_are_not():
+def test_other_peoples_rows_are_good_and_a_few_of_the_same_peoples_are_not():
     table = visits(360).drop(columns=["who", "where", "bank", "host", "token", "reach", "pays"])
     part = table.file.str[1:].astype(int) % 3
     assert not faults(compare(table[part == 0], table[part == 1], holdout=table[part == 2]))
-    anonymous = table[part == 0].drop(columns=["email", "nine", "file"])
-    assert faults(compare(table[part == 0], anonymous.assign(bill=anonymous.bill + 1)))["Near copies"] == "poor"
+    real, other = (table[part == k].drop(columns=["email", "nine"]) for k in (0, 1))
+    mixed = pd.concat([other, real[:30], real[30:60].assign(bill=lambda rows: rows.bill + 1)]).drop(columns="file")
+    found = grades(compare(real, mixed, codec=CodecConfig(discover=False)))
+    assert found["Copies"] == found["Near copies"] == "poor"
 
 
 def test_no_rule_or_effect_names_a_value_that_is_withheld(real):
