@@ -17,6 +17,7 @@ import mlflow
 def test_no_identifier_and_no_extreme_is_in_what_the_jobs_write_or_log(cluster, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.home() / 'qtd-ray' / 'mlflow.db'}")
     table, data, out = visits(), tmp_path / "visits", tmp_path / "out"
+    table["remark"] = [f"came back about matter {k // 2}" for k in range(len(table))]
     for start in range(0, len(table), 700):  # A person's rows are in several files.
         qtd_ray.write_table(pa.table(table[start : start + 700]), data / f"{start}.parquet")
     trained = train(data, out / "visits.qtd", training=qtd_ray.TrainConfig(seed=0, max_steps=30), group=Group(1))
@@ -33,4 +34,6 @@ def test_no_identifier_and_no_extreme_is_in_what_the_jobs_write_or_log(cluster, 
     kept = json.loads((artifacts / "kept.json").read_text())
     assert kept == model.codec.kept() and kept["subject"] == run.data.params["subject"] == model.codec.subject
     assert kept["columns"]["diagnosis"]["kept"] == "4 values, as written"
-    assert json.loads((out / "visits.qtd.report.json").read_text())["subject"] == kept["subject"]
+    report = json.loads((out / "visits.qtd.report.json").read_text())
+    assert report["subject"] == kept["subject"] and report["files"]["synthetic"] == "out/visits.qtd"
+    assert kept["columns"]["remark"]["kind"] == "text" and report["verdict"]["sharing"]["grade"] != "poor"

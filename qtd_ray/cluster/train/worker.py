@@ -119,7 +119,8 @@ def _restore() -> tuple[TrainState | None, ModelConfig | None]:
 def _report_rows(model: Synthesizer, corpus: Corpus) -> ReportRows:
     codec, rng = model.codec, np.random.default_rng(0)
     trained_on = corpus.trained_on(rng)[: min(_REPORT_ROWS, max(256, _REPORT_BITS // corpus.layout.bits))]
-    kinds = {column.name: column.kind for column in codec.describe() if column.kind != "key"}
+    # Stand-ins are numbered alike in the decoded and the drawn rows, and would pass for a leak.
+    kinds = {column.name: column.kind for column in codec.describe() if column.kind not in ("key", "text")}
 
     def compared(table: pa.Table, subjects: NDArray[np.int64]) -> pa.Table:
         table = table.select([name for name in kinds if name != codec.subject])
