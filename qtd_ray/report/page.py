@@ -7,15 +7,18 @@ import json
 import math
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import jinja2
 
 from qtd_ray.io import storage
+from qtd_ray.report.checks import percent
 
 _SHADES = 12
+_WORD = re.compile(r"(?s)(?:\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|.)[\W_]*")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,17 +46,17 @@ class Report:
         """The verdict in two sentences."""
         return "{headline} {subline}".format_map(self.figures["verdict"])
 
+    def __str__(self) -> str:
+        """Both answers, each with its reasons and what to do next."""
+        lines = []
+        for each in self.figures["verdict"]["analysis"], self.figures["verdict"]["sharing"]:
+            lines += ["{question} {word}. {text}".format_map(each), *(f"  {reason}" for reason in each["reasons"])]
+            lines.append(f"  Next: {' '.join(each['advice'])}")
+        return "\n".join(lines)
+
     def html(self) -> str:
         """The page: one file, with no script, that fetches nothing."""
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("qtd_ray.report"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters.update(percent=_percent, steps=_steps, shaded=_shaded)
-        return environment.get_template("page.html").render(self.figures)
+        return _template().render(self.figures)
 
     def save(self, location: storage.Location) -> None:
         """Write the page to a path or URI that ends in ``.html``, and the figures beside it as ``.json``."""
@@ -84,13 +87,39 @@ def check_page(page: storage.Location) -> None:
     check_figures(page)
 
 
-def _percent(share: float) -> str:
-    """A share that is not 0 never reads as 0.
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("qtd_ray.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, steps=_steps, shaded=_shaded, abridged=_abridged)
+    return environment.get_template("page.html")
 
-    >>> [_percent(0), _percent(0.0002), _percent(0.256)]
-    ['0%', '<0.1%', '25.6%']
+
+def _abridged(names: list[str], width: int) -> list[str]:
+    """Labels of at most ``width`` letters. Those that would be cut alike first lose the words that most names share.
+
+    >>> _abridged(["years at the company", "how happy with the pay in 2020", "how happy with the food in 2021"], 16)
+    ['years at the co…', '…pay in 2020', '…food in 2021']
     """
-    return f"{share:.0%}" if share in (0, 1) else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+    def cut(text: str) -> str:
+        return text if len(text) <= width else text[: width - 1].rstrip("…") + "…"
+
+    alike, labels = Counter(map(cut, names)), []
+    uses = Counter(word for name in names for word in set(_WORD.findall(name)))
+    for label in names:
+        words = _WORD.findall(label) if alike[cut(label)] > 1 else []
+        for place in sorted(range(len(words)), key=lambda place: -uses[words[place]]):
+            if len(label) > width and uses[words[place]] > 1:
+                words[place] = "…"
+                label = re.sub("…+", "…", "".join(words))
+        labels.append(cut(label))
+    return labels
 
 
 def _steps(shares: list[float], top: float) -> str:

@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import r2_score, roc_auc_score, roc_curve
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
 
+from qtd_ray.report.grades import Grade, graded, sigmas
 from qtd_ray.report.rows import LARGEST, Floats, Rows, Tables
 
 _DETECTION_ROWS = 10_000
@@ -36,6 +37,11 @@ class Detection:
     rows: int
     curve: list[float]
 
+    @property
+    def grade(self) -> Grade:
+        """An AUC below 0.5 counts as good: copies cause it, and they have their own check."""
+        return graded(self.auc - 0.5, fair=0.05, poor=0.25, by_chance=sigmas() * self.noise)
+
 
 @dataclass(frozen=True)
 class Utility:
@@ -48,6 +54,7 @@ class Utility:
         real: The score after learning from real rows.
         synthetic: The score after learning from as many synthetic rows.
         rows: How many rows each learnt from.
+        noise: About the standard deviation of the difference, if the synthetic rows were fresh real ones.
     """
 
     target: str
@@ -56,6 +63,7 @@ class Utility:
     real: float
     synthetic: float
     rows: int
+    noise: float
 
 
 def detection(tables: Tables, seed: int) -> tuple[Detection, Detection]:
@@ -102,7 +110,10 @@ def utility(tables: Tables, target: str, seed: int) -> Utility:
         return float(np.mean(aucs))
 
     metric, chance = ("R²", 0.0) if is_number else ("AUC", 0.5)
-    return Utility(target, metric, chance, learn_from(real[:rows]), learn_from(synthetic[:rows]), rows)
+    # An AUC is about as noisy as the mean of a uniform rank over the rows of its class.
+    variance = 1.0 if is_number else np.mean(len(truth) / np.unique(truth, return_counts=True)[1]) / 12
+    noise = float(np.sqrt(variance * (1 / rows + 1 / len(test)) * tables.design_effect))
+    return Utility(target, metric, chance, learn_from(real[:rows]), learn_from(synthetic[:rows]), rows, noise)
 
 
 def _affordable(tables: Tables, most: int) -> int:
