@@ -5,7 +5,8 @@
 #   make lint                                 check style, types and imports
 #   make peers                                install the products that benchmarks/ compares with
 
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+PEERS_PYTHON ?= python3.13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 DEMO := out/demo
@@ -45,12 +46,11 @@ lint: .venv/installed-dev
 peers: .venv-peers/installed
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c '' || { echo "Python $$(cat .python-version) is needed: make PYTHON=path/to/python ..."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	@echo "Installing into .venv, which takes a few minutes the first time"
-	$(PIP) --quiet torch
 	$(PIP) --quiet --editable .
 	@touch $@
 
@@ -58,10 +58,10 @@ peers: .venv-peers/installed
 	$(PIP) --quiet --editable ".[dev]"
 	@touch $@
 
-# Apart from ours: they need an older pandas, and SDV's licence is not an open-source one.
+# Apart from ours: they need an older Python, torch and pandas, and SDV's licence is not an open-source one.
 # mostlyai-engine comes without its declared dependencies, which would replace torch.
 .venv-peers/installed:
-	$(PYTHON) -m venv .venv-peers
+	$(PEERS_PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install torch==2.13.0
 	.venv-peers/bin/pip install torch==2.13.0 'sdv==2.*' opacus 'psutil<6' 'pandas<3' pyarrow joblib accelerate datasets \
 		json-repair peft tokenizers transformers

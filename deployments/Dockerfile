@@ -5,7 +5,7 @@
 #
 # PyPI's torch brings its own CUDA libraries. For a far smaller image without them, add
 # --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cpu
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
