@@ -12,18 +12,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 _MOST_THREADS = 16
 """More would mostly wait for Python's interpreter lock."""
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], device: torch.device
+) -> Iterator[Result]:
     """``map(function, items)``, on as many threads as torch may use, and never more items ahead than that."""
     threads = min(max(torch.get_num_threads(), 1 if device.type == "cpu" else 2), _MOST_THREADS)
     if threads == 1:

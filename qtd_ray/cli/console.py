@@ -8,9 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
-
-Part = TypeVar("Part", bound=Sized)
+from typing import Any
 
 _LOG_SECONDS = 10.0
 
@@ -64,7 +62,7 @@ class Bar:
         """Add to the amount done."""
         self.update(self._done + amount)
 
-    def counting(self, parts: Iterable[Part]) -> Iterator[Part]:
+    def counting[Part: Sized](self, parts: Iterable[Part]) -> Iterator[Part]:
         """Pass parts through, advancing by the length of each."""
         for part in parts:
             self.advance(len(part))

@@ -9,11 +9,9 @@ import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from types import UnionType
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
 import typer
-
-Config = TypeVar("Config")
 
 _ConfigFlag = Annotated[
     str | None, typer.Option(metavar="FILE.toml", help="Settings, including those with no flag. Flags win over it.")
@@ -27,7 +25,7 @@ class Flags:
     section: ClassVar[str]
     configured: Mapping[str, Any] = field(default_factory=dict)
 
-    def _build(self, kind: type[Config], **parsed: Any) -> Config:
+    def _build[Config](self, kind: type[Config], **parsed: Any) -> Config:
         """The section's settings, overridden by the flags. `parsed` replaces flags that need more than copying."""
         hints = get_type_hints(kind)
         _check_known(self.configured, hints, f"setting in [{self.section}]")

@@ -6,7 +6,7 @@ import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import ray.data
@@ -14,15 +14,13 @@ import ray.data
 from qtd_ray.cluster.ray_private import recount_nodes
 from qtd_ray.cluster.resources import Resources
 
-T = TypeVar("T")
 
-
-def on_tasks(work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
+def on_tasks[T](work: Callable[[int], T], numbers: Sequence[int]) -> Iterator[T]:
     """``work`` of each number, in the order in which they finish."""
     return _results(numbers, partial(_attempt, work))
 
 
-def on_actors(
+def on_actors[T](
     prepare: Callable[[], Callable[[int], T]], numbers: Sequence[int], resources: Resources, most: int
 ) -> Iterator[T]:
     """Like `on_tasks`, for work that is costly to ``prepare``. The pool grows to ``most`` actors, and shrinks."""

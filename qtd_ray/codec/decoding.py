@@ -120,7 +120,7 @@ class RowDecoder:
             if (left := domains.allowed.get(fields.first_field[name])) is not None:
                 left = left[:, : len(low)]
                 first, last = left.argmax(1), len(low) - 1 - left[:, ::-1].argmax(1)
-                yield name, np.array([low[first], high[last]])
+                yield name, np.stack([low.take(first), high.take(last)])
 
     def _follow(
         self,

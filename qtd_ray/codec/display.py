@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from html import escape
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qtd_ray.codec.columns.base import ColumnDescription
     from qtd_ray.codec.rules.base import RuleDescription
 
-T = TypeVar("T")
 
 COLUMN_HEADINGS = ("column", "type", "kind", "cells", "bits", "values", "kept", "rows withheld")
 RULE_HEADINGS = ("rule", "origin", "exceptions")
 _MOST_ROWS, _MOST_CHARACTERS = 200, 44
 
 
-class Listing(list[T]):
+class Listing[T](list[T]):
     """A list that a notebook shows as a table, with one of ``rows`` for each item."""
 
     headings: Sequence[str]

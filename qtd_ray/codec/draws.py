@@ -61,7 +61,8 @@ class Draws:
 
     def medoid(self, names: Sequence[str]) -> NDArray[np.intp]:
         """The position in `table` of each row's draw that is nearest in rank to the medians of these columns."""
-        rows, distance = len(self.table) // self.count, 0
+        rows = len(self.table) // self.count
+        distance = np.zeros((self.count, rows), np.int64)
         for values in map(self.plain, names):
             draws = arrays.to_numbers(values).reshape(self.count, rows)
             distance += np.array([np.abs((draws < each).sum(0) - (draws > each).sum(0)) for each in draws])

@@ -52,7 +52,7 @@ class RowSample:
 
     def summary(self) -> dict[str, pa.Array]:
         """The rows, each as often as the table has it; or in proportion, where that would pass the cap."""
-        share = min(1, self.cap / max(self.counts.sum(), 1))
+        share = min(1, self.cap / max(int(self.counts.sum()), 1))
         rows = np.repeat(np.arange(len(self.keys)), np.maximum(1, np.rint(self.counts * share)).astype(np.intp))
         return {name: arrays.take(array, rows) for name, array in self.columns.items()}
 
@@ -107,7 +107,8 @@ class SampledRows:
         _, rows = np.unique(arrays.to_numbers(self.columns[along]), return_index=True)
         column = self.columns[name]
         values = self._words[self._places[name]] if arrays.is_text(column.type) else arrays.to_numbers(column)
-        rising = (values[rows[1:]] > values[rows[:-1]])[values[rows[1:]] != values[rows[:-1]]]
+        before, after = values.take(rows[:-1]), values.take(rows[1:])
+        rising = (after > before).compress(after != before)
         return np.count_nonzero(rising[1:] != rising[:-1]) / len(rows)
 
     @cached_property

@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import pyarrow as pa
 
@@ -17,8 +17,6 @@ from qtd_ray.codec import arrays
 from qtd_ray.codec.numbers.counts import Counts, Frequencies
 from qtd_ray.codec.numbers.sketch import Distribution
 from qtd_ray.codec.sample import SampledRows
-
-T = TypeVar("T")
 
 
 class Statistic(Protocol):
@@ -84,7 +82,7 @@ class ColumnSummary:
         """How many columns this counts as: a list counts each element."""
         return int(self.numbers.points.values.max(initial=0)) if arrays.is_list(self.type) else 1
 
-    def part(self, cls: builtins.type[T]) -> T:
+    def part[T](self, cls: builtins.type[T]) -> T:
         """The one of `parts` that has this class."""
         return next(each for each in self.parts if isinstance(each, cls))
 

@@ -13,7 +13,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import fields, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
@@ -25,8 +25,6 @@ _MOST_SIGNATURES = 256
 _active: ContextVar[Graphs | None] = ContextVar("graphs", default=None)
 _launching = threading.RLock()
 
-Step = TypeVar("Step", bound=Callable[..., Any])
-
 
 class Tensors:
     """A frozen dataclass whose tensors are inputs or outputs of a step."""
@@ -37,7 +35,7 @@ class Tensors:
         return replace(record, **{each.name: _map(function, getattr(self, each.name)) for each in fields(record)})
 
 
-def replayed(step: Step) -> Step:
+def replayed[Step: Callable[..., Any]](step: Step) -> Step:
     """Mark a function that reads nothing back from the device, and whose operations follow from its signature.
 
     The signature is the shapes of the tensors in its arguments, tuples and `Tensors`, and the value or identity of its

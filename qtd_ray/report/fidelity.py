@@ -144,6 +144,8 @@ def _cramers_v(counts: NDArray[np.intp]) -> Floats:
     """Of each of a stack of contingency tables, less the part of χ² that is chance, so that table sizes may differ."""
     down, across = counts.sum(axis=2), counts.sum(axis=1)
     free_down, free_across = (down > 0).sum(axis=1) - 1, (across > 0).sum(axis=1) - 1
-    phi_squared = (counts**2 / np.maximum(down[:, :, None] * across[:, None, :], 1)).sum(axis=(1, 2)) - 1
+    expected = (down[:, :, None] * across[:, None, :]).clip(min=1)
+    ratios = counts**2 / expected
+    phi_squared = ratios.sum(axis=(1, 2)) - 1
     by_chance = free_down * free_across / (counts[0].sum() - 1)
     return np.sqrt((phi_squared - by_chance).clip(0) / np.minimum(free_down, free_across).clip(1))

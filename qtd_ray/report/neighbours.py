@@ -29,7 +29,7 @@ def search(
     found = np.empty((count, queries.shape[1]), np.intp)
     # Among few numbers, neighbours lie too close for single precision to tell which is nearer.
     precision: type[np.floating] = np.float32 if numbers.sum() > 3 else np.float64
-    block_rows = np.clip(_BLOCK_CELLS // widths.sum(), 1000, _BLOCK_ROWS)
+    block_rows = int(np.clip(_BLOCK_CELLS // widths.sum(), 1000, _BLOCK_ROWS))
     for rows, asking in _blocks(ranks, queries, among, np.arange(queries.shape[1]), block_rows):
         points = _coordinates(ranks[:, rows], numbers, widths).astype(precision, copy=False)
         half_norms = np.einsum("db,db->b", points, points) / 2

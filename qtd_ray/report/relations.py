@@ -58,7 +58,8 @@ class Contrast:
     @classmethod
     def of(cls, outcome: NDArray[np.bool_], condition: NDArray[np.bool_], design_effect: float) -> Contrast:
         rows, hits = (np.bincount(each, minlength=2)[::-1] for each in (condition, condition[outcome]))
-        where, elsewhere = np.where(rows, hits / rows.clip(1), hits.sum() / max(rows.sum(), 1)).tolist()
+        overall = int(hits.sum()) / max(int(rows.sum()), 1)
+        where, elsewhere = np.where(rows > 0, hits / rows.clip(1), overall).tolist()
         shrunk = (hits + 1) / (rows + 2)
         variance = (shrunk * (1 - shrunk) / (rows + 2)).sum() * design_effect
         return cls(where, elsewhere, where - elsewhere, _INTERVAL * float(np.sqrt(variance)))
@@ -173,7 +174,7 @@ class Relations:
             own = np.flatnonzero(facets == facet)
             row, j = divmod(int(strength[own].argmax()), len(facets))
             if strength[own[row], j] and (pair := frozenset((facet, facets[j]))) not in found:
-                found[pair] = self._effect(own[row], j, min_count)
+                found[pair] = self._effect(int(own[row]), j, min_count)
         return sorted(filter(None, found.values()), key=lambda each: each.order)
 
     def _effect(self, i: int, j: int, min_count: int) -> Effect | None:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from importlib import resources
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
@@ -28,7 +28,6 @@ from qtd_ray.cluster.serve.replies import MEDIA_TYPES, Replier, negotiate
 from qtd_ray.cluster.serve.uploads import UPLOAD_SECONDS, Uploads
 from qtd_ray.synthesizer import Synthesizer
 
-_B = TypeVar("_B", bound=Body)
 _Respond = Callable[[Request, bytes], Awaitable[Response]]
 
 _BRIEF_BYTES = 1000  # Reading such a body, and writing its reply, costs less than handing that to a thread.
@@ -165,7 +164,7 @@ def _add_prevalence(router: APIRouter, uploads: Uploads, admission: Admission, r
     _add_post(router, uploads, "prevalence", PrevalenceBody, respond, {"description": '{"model", "share", "rare"}.'})
 
 
-def _parse(kind: type[_B], request: Request, content: bytes, admission: Admission) -> _B:
+def _parse[B: Body](kind: type[B], request: Request, content: bytes, admission: Admission) -> B:
     schema, extra_columns = admission.model.codec.schema, admission.limits.extra_columns
     return kind.parse(content, _is_csv(request), request.query_params, schema, extra_columns)
 

@@ -85,7 +85,8 @@ class Category(Column):
         if pa.types.is_dictionary(summary.schema_type):
             return not arrays.is_text(summary.type)
         return (
-            loses_digits(summary) and summary.frequencies.frequent(settings.min_count)[1].sum() >= 0.9 * summary.present
+            loses_digits(summary)
+            and float(summary.frequencies.frequent(settings.min_count)[1].sum()) >= 0.9 * summary.present
         )
 
     @classmethod

@@ -48,7 +48,7 @@ def _is_free_text(summary: ColumnSummary, min_count: int) -> bool:
     """Whether so little of the text recurs that a category would be almost all placeholder."""
     frequencies = summary.frequencies
     many = not frequencies.complete or len(frequencies.counts) >= 20
-    return many and frequencies.frequent(max(min_count, 2))[1].sum() < 0.05 * frequencies.rows
+    return many and float(frequencies.frequent(max(min_count, 2))[1].sum()) < 0.05 * frequencies.rows
 
 
 @dataclass(frozen=True, eq=False)

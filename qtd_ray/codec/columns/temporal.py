@@ -256,12 +256,10 @@ class Timestamp(OrderedColumn):
     def log_probability(self, array: pa.Array, cells: Cells) -> NDArray[np.float64]:
         # The weekday follows from the day, so it has no share in this.
         days, times = day_and_time(arrays.to_numbers(array), self.type)
-        of_time = np.log(self.fields[2].prior[cells[2]]) - self.time.nats_in_cell(times, cells[2])
-        return (
-            np.log(self.fields[0].prior[cells[0]])
-            - self.day.nats_in_cell(days, cells[0])
-            + of_time * arrays.present(array)
-        )
+        day_prior, time_prior = (self.fields[j].prior[cells[j]] for j in (0, 2))
+        of_day = np.log(day_prior) - self.day.nats_in_cell(days, cells[0])
+        of_time = np.log(time_prior) - self.time.nats_in_cell(times, cells[2])
+        return of_day + of_time * arrays.present(array)
 
     def between(self, low: Any, high: Any) -> tuple[Timestamp, Weights]:
         """The evidence is exact for each field alone. Drawing then keeps the fields that fit together."""

@@ -108,7 +108,7 @@ class Vector(Column):
         null = [1 if self.nulls else FREE, *(member.mixture.cells // 2 for member in self.members)]
         cells = np.repeat(np.array(null, np.int32)[:, None], len(array), axis=1)
         values = zip(self.members, *_elements(array, self.name, len(self.members)), strict=True)
-        cells[:, there] = [np.zeros(there.sum()), *(member.cells_of(x, valid) for member, x, valid in values)]
+        cells[0, there], cells[1:, there] = 0, [member.cells_of(x, valid) for member, x, valid in values]
         return cells
 
     def decode(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pa.Array:

@@ -94,7 +94,7 @@ class Pattern:
             if place in counting:
                 left, chosen = np.divmod(left, len(alphabet))
             else:
-                chosen = (noise := hashes(noise)) % np.uint64(len(alphabet))
+                chosen = ((noise := hashes(noise)) % np.uint64(len(alphabet))).astype(np.int64)
             characters[place] = alphabet[chosen]
         texts, extra = np.empty(len(numbers), object), np.strings.str_len(overflow := left.astype(str)) * (left > 0)
         for length in np.unique(extra).tolist():

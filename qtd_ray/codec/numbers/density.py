@@ -48,8 +48,8 @@ def fit_mixture(
         floor, ceiling = outer_limits(points, kept, min_count)
         low, high = _extents(rest.values, starts, floor, ceiling)
         low, high = _blurred(low, high, np.add.reduceat(rest.weights, starts) < min_count)
-        low = np.maximum(low, np.r_[floor, edges][cell[starts]])
-        high = np.minimum(high, np.r_[just_below(edges), ceiling][cell[starts]])
+        lows, highs, own = np.r_[floor, edges], np.r_[just_below(edges), ceiling], cell[starts]
+        low, high = low.clip(min=lows.take(own)), high.clip(max=highs.take(own))
         if grid is None:
             lattices, rows, covered = _lattice_components(rest, starts, low, high, atoms.values)
             components, masses = components + lattices, [np.maximum(atoms.weights - covered, 0), *rows]

@@ -109,7 +109,7 @@ class SketchBySubject:
         subjects = np.where(counted, self.witnesses.count(points.values), 1)
         shared, inside = subjects == self.witnesses.most, self.witnesses.within(points.values, self.min_count)
         few = counted & inside & ~shared
-        unit = (points.weights[few].sum() + _UNIT_PRIOR) / (subjects[few].sum() + _UNIT_PRIOR)
+        unit = float((points.weights[few].sum() + _UNIT_PRIOR) / (subjects[few].sum() + _UNIT_PRIOR))
         unit = unit if frequencies.complete else 1.0
         support = np.where(shared, points.support, subjects) * inside
         # The extremes stand for one subject too few, so `retained` starts at the first value inside them.

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _WORD = re.compile(r"""[^\s,()<>=!'"`]+""")
@@ -79,14 +76,14 @@ class Tokens:
     def value(self) -> str | None:
         return None if self.skip("null") else self._word("'\"")
 
-    def separated(self, read: Callable[[], T], separator: str) -> tuple[T, ...]:
+    def separated[T](self, read: Callable[[], T], separator: str) -> tuple[T, ...]:
         """One or more items."""
         items = [read()]
         while self.skip(separator):
             items.append(read())
         return tuple(items)
 
-    def listed(self, read: Callable[[], T]) -> tuple[T, ...]:
+    def listed[T](self, read: Callable[[], T]) -> tuple[T, ...]:
         """``(a, b, ...)``."""
         self.expect("(")
         items = self.separated(read, ",")

@@ -78,7 +78,7 @@ class BinnedColumn:
         if axis is None or _is_code(axis):
             return cls(column, bins, np.arange(size), lows, highs)
         rows = np.bincount(bins, minlength=size)[: len(lows)] * np.isin(lows, _special(axis))
-        spike = rows >= max(rows.max(initial=0), _SPIKE_SHARE * len(bins))
+        spike = rows >= max(int(rows.max(initial=0)), _SPIKE_SHARE * len(bins))
         spike &= spike.cumsum() == 1
         return cls(column, bins, np.r_[spike, [1 + spike.any()] * column.nullable].astype(np.intp), lows, highs)
 

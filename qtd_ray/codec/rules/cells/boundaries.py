@@ -100,7 +100,9 @@ def avoids_up_to(cut: int, hits: NDArray[Any], rows: NDArray[Any]) -> bool:
 
 def _continued(weakest: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     """The next rate of a geometric decline. A ``second`` that is no greater shows none."""
-    return weakest * np.divide(weakest, second, out=np.ones(np.shape(weakest)), where=second > weakest)
+    ratio, declines = np.ones(np.shape(weakest)), second > weakest
+    np.divide(weakest, second, out=ratio, where=declines)
+    return weakest * ratio
 
 
 def _is_abrupt(exceptions: NDArray[Any], rows: NDArray[Any], rate: NDArray[Any]) -> Mask:

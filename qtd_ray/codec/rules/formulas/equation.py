@@ -89,7 +89,7 @@ class Equation:
 
     def share(self, values: Values, roundings: Roundings) -> float:
         """The share of the rows with a target in which it holds."""
-        return self.holds(values, roundings).sum() / max(np.isfinite(values[self.target]).sum(), 1)
+        return int(self.holds(values, roundings).sum()) / max(int(np.isfinite(values[self.target]).sum()), 1)
 
     def solved_for(self, name: str) -> Equation | None:
         """The same relation with another target, if it can be written."""

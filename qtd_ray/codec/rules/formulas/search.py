@@ -169,7 +169,8 @@ class FormulaSearch:
             return True
         near_misses = ~holds & (errors <= 2 * equation.tolerance(values, self.roundings))
         is_mean, whole = weights == [1 / len(weights)] * len(weights), all(each.is_integer() for each in weights)
-        return near_misses[telling].mean() <= _MOST_NEAR_MISSES and (is_mean or whole or self._is_fine(equation))
+        is_sharp = float(near_misses[telling].mean()) <= _MOST_NEAR_MISSES
+        return is_sharp and (is_mean or whole or self._is_fine(equation))
 
     def _is_fine(self, equation: Equation) -> bool:
         target = self._some[equation.target]

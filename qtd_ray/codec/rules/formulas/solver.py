@@ -68,7 +68,7 @@ class FormulaSolver:
                 cells[0, (rng.random(_TRIALS) < 0.1) & side.admits_null] = side.column.fields[0].size - 1
                 side = replace(side, cells=cells, values=side.draw(cells, rng), replaced=name in rule.targets)
             trials[name] = side
-        own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps])
+        own = np.array([rng.integers(len(step.exceptions.counts), size=_TRIALS) for step in rule.steps], np.int32)
         solver = cls(rule, trials, own * (rng.random(own.shape) < 0.5), rng)
         solver._solve(enough=1)
         unmet = [solver.targets[i].conditioned & solver._unmet(i) for i in declared]

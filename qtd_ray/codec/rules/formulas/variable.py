@@ -118,5 +118,5 @@ class Variable:
                 np.abs(derived - self.nearest(derived)) <= self._noise, numbers.clip(*side.bounds), numbers
             )
         if (alone := np.isnan(derived) & (not side.admits_null) & ~self.known).any():
-            numbers[alone] = arrays.to_numbers(side.draw(side.any_cells(alone.sum(), rng), rng))
+            numbers[alone] = arrays.to_numbers(side.draw(side.any_cells(int(alone.sum()), rng), rng))
         side.write(~self.known, numbers, ~np.isnan(derived) | alone)

@@ -191,7 +191,8 @@ class Lookup(CellRule):
             yield Box({self.source: keys[key], self.target: others}, self.exceptions[keys].sum() / max(by_chance, 1))
 
     def replaced_cells(self, cells: Mapping[str, Cells], own: Cells) -> dict[str, Cells]:
-        return {self.target: self._cells[:, self._keys[cells[self.source][0]]]}
+        keys = self._keys[cells[self.source][0]]
+        return {self.target: self._cells[:, keys]}
 
     def determined(self, own: Cells) -> dict[str, Mask]:
         return {self.target: np.ones(own.shape[1], bool)} if self.is_derived else {}

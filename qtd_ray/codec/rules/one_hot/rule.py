@@ -154,7 +154,8 @@ class OneHot(CellRule):
         return np.full((1, misses.shape[1]), FREE, np.int32), {0: (misses == misses.min(0)).T}
 
     def replaced_cells(self, cells: Mapping[str, Cells], own: Cells) -> dict[str, Cells]:
-        return {name: np.where(own == i, on, 1 - on) for i, (name, on) in enumerate(self._on_cells.items())}
+        members = enumerate(self._on_cells.items())
+        return {name: np.where(own == i, on, 1 - on).astype(np.int32) for i, (name, on) in members}
 
     def _breaches(self, batch: Batch) -> NDArray[np.intp]:
         return self._misses(batch).min(0) if self.counts else super()._breaches(batch)

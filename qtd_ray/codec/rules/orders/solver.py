@@ -119,7 +119,7 @@ class OrderSolver:
         gap_cells = np.where(null, self._any_gaps(gap_cells.shape[1], rng), gap_cells)
         while not self.assigned.all():
             turn = self._next_columns()
-            for c in np.unique(turn[turn >= 0]):
+            for c in np.unique(turn[turn >= 0]).tolist():
                 self._assign(c, np.flatnonzero(turn == c), gap_cells, rng)
         return self.values
 
@@ -183,12 +183,14 @@ class OrderSolver:
         for c, domain in unassigned:
             floor = room[c][0, rows] if c in room else np.full_like(values[c], domain.low)
             for a, _, strict, applies in (edge for edge in edges if edge[1] == c):
-                floor = np.where(applies, np.maximum(floor, just_above(low[a]) if strict else low[a]), floor)
+                least: Numbers = just_above(low[a]) if strict else low[a]
+                floor = np.where(applies, floor.clip(min=least), floor)
             low[c] = np.where(assigned[c], values[c], domain.up(floor))
         for c, domain in reversed(unassigned):
             ceiling = room[c][1, rows] if c in room else np.full_like(values[c], domain.high)
             for _, b, strict, applies in (edge for edge in edges if edge[0] == c):
-                ceiling = np.where(applies, np.minimum(ceiling, just_below(high[b]) if strict else high[b]), ceiling)
+                most: Numbers = just_below(high[b]) if strict else high[b]
+                ceiling = np.where(applies, ceiling.clip(max=most), ceiling)
             high[c] = np.where(assigned[c], values[c], domain.down(ceiling))
         return low, high
 
