@@ -28,7 +28,7 @@ from qtd_ray.models.qtd import bit_denoiser  # noqa: E402
 from qtd_ray.report import score  # noqa: E402
 
 TESTS = "models/*/test_*.py", "models/test_*.py", "stored/test_*.py", "test_[cst]*.py"
-VARIANTS = {"graphs": "the default", "eager": "no graphs", "compiled": "graphs and `torch.compile`"}
+VARIANTS = {"eager": "the default", "graphs": "CUDA graphs", "compiled": "graphs and `torch.compile`"}
 TEST_SECONDS, VARIANT_SECONDS = 120, 75
 ROWS, MOST_AUC = 39_000, 0.55
 LEVELS = 74, 9, 20_000, 16, 7, 15, 6, 5, 2, 120, 100, 96, 42, 2

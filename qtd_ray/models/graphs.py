@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 SWITCH = "QTD_CUDA_GRAPHS"
-"""The environment variable that, set to 0, makes every step launch its kernels one by one."""
+"""The environment variable that, set to 1, turns graphs on. They are off by default, as they have not run on a GPU."""
 
 _MOST_SIGNATURES = 256
 _active: ContextVar[Graphs | None] = ContextVar("graphs", default=None)
@@ -72,14 +72,14 @@ def rounded_up(rows: int) -> int:
 
 
 class Graphs:
-    """Within this context, steps on a CUDA ``device`` are replayed. One thread is in it at a time.
+    """Within this context, and given the `SWITCH`, steps on a CUDA ``device`` are replayed. One thread is in it at a time.
 
     A step is recorded after its second call with one signature, so what is asked once pays nothing. A replay draws the
     random numbers that the step itself would have drawn.
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._enabled = device, device.type == "cuda" and os.environ.get(SWITCH) != "0"
+        self._device, self._enabled = device, device.type == "cuda" and os.environ.get(SWITCH) == "1"
         self._graphs: OrderedDict[Hashable, _Graph | None] = OrderedDict()
 
     def __reduce__(self) -> tuple[Any, ...]:
