@@ -72,7 +72,7 @@ def rounded_up(rows: int) -> int:
 
 
 class Graphs:
-    """Within this context, and given the `SWITCH`, steps on a CUDA ``device`` are replayed. One thread is in it at a time.
+    """Within this context, steps on a CUDA ``device`` are replayed if the `SWITCH` is on. It holds one thread.
 
     A step is recorded after its second call with one signature, so what is asked once pays nothing. A replay draws the
     random numbers that the step itself would have drawn.

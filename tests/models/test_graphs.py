@@ -155,10 +155,9 @@ def test_a_step_that_a_graph_would_get_wrong_is_caught(fault, traces):
 def test_a_seed_gives_the_same_weights_and_rows_with_graphs_and_without(name, device, monkeypatch):
     """On a CPU, which has none, this only shows that a seed repeats."""
 
-    def outcome():
+    def outcome(switch):
+        monkeypatch.setenv(graphs.SWITCH, switch)
         model = trained(name, device, steps=32 if device == "cpu" else 160)
         return [*model.state_dict().values(), *(draws(model, device) if name != "gaussian" else [])]
 
-    with_graphs = outcome()
-    monkeypatch.setenv(graphs.SWITCH, "0")
-    assert all(torch.equal(*pair) for pair in zip(with_graphs, outcome(), strict=True))
+    assert all(torch.equal(*pair) for pair in zip(outcome("1"), outcome("0"), strict=True))
