@@ -17,7 +17,7 @@ TABLE = pa.table(
         "id": np.arange(ROWS),
         "size": RNG.normal(size=ROWS),
         "colour": pa.array(RNG.choice(["red", "green", "blue"], ROWS)).dictionary_encode(),
-        "day": np.datetime64("2021-01-01") + RNG.integers(0, 300, ROWS),
+        "day": np.datetime64("2021-01-01") + RNG.integers(0, 300, ROWS).astype("m8[D]"),
         "point": pa.FixedSizeListArray.from_arrays(RNG.normal(size=2 * ROWS).astype(np.float32), 2),
     }
 )

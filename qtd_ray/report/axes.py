@@ -99,7 +99,8 @@ def _calendar(start: float, stop: float) -> list[tuple[float, str]]:
     """Starts of years, or else of months, days, hours, minutes or seconds: the coarsest of which there are two."""
     first, last = (np.datetime64(math.floor(day * _DAY), "s") for day in (start, stop))
     for unit in "YMDhms":
-        marks: NDArray[Any] = np.arange(first.astype(f"M8[{unit}]"), last.astype(f"M8[{unit}]")) + 1
+        after, until = (int(each.astype(f"M8[{unit}]").astype(np.int64)) for each in (first, last))
+        marks: NDArray[Any] = np.arange(after + 1, until + 1).astype(f"M8[{unit}]")
         if len(marks) >= 2:
             break
     marks = marks[:: -(-len(marks) // (5 if unit == "Y" else 3)) or 1]

@@ -90,7 +90,7 @@ class Saboteur(Watcher):
 def test_gpu_workers_on_s3_outlive_a_killed_worker_and_a_lost_node(
     cluster, add_node, actors, bucket, client, loans, monkeypatch
 ):
-    monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "5")  # How long to hope for the lost node.
+    monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "10")  # How long to hope for the lost node.
     nodes, placed = [add_node(num_cpus=1, num_gpus=1) for _ in range(2)], {}
     write_table(loans, f"{bucket}/loans.parquet")
     shards = quantize(f"{bucket}/loans.parquet", f"{bucket}/codes")

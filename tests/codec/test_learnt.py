@@ -15,13 +15,13 @@ N = 50_000
 def table():
     rng = np.random.default_rng(0)
     status = rng.choice(["employed", "retired", "student", "monk"], N, p=[0.7, 0.288, 0.01, 0.002])
-    start = np.datetime64("2015-01-01") + rng.integers(0, 3000, N)
+    start = np.datetime64("2015-01-01") + rng.integers(0, 3000, N).astype("m8[D]")
     return pa.table(
         {
             "status": status,
             "salary": pa.array(rng.lognormal(10, 0.5, N).round(), mask=status == "retired"),
             "start": start,
-            "end": start + rng.geometric(np.where(status == "retired", 0.1, 0.5)) - 1,
+            "end": start + (rng.geometric(np.where(status == "retired", 0.1, 0.5)) - 1).astype("m8[D]"),
         }
     )
 

@@ -24,7 +24,7 @@ def table(rows=ROWS, seed=0):
     """Generated rows with a column of each kind, both rules and a tie."""
     rng = np.random.RandomState(seed)  # whose numbers, unlike a Generator's, no NumPy release may change
     city = rng.randint(0, 3, rows)
-    start = np.datetime64("2021-01-04") + rng.randint(0, 200, rows)
+    start = np.datetime64("2021-01-04") + rng.randint(0, 200, rows).astype("m8[D]")
     bill = (100 + 40 * city + rng.normal(0, 10, rows)).round(2)
     return pa.table(
         {
@@ -35,7 +35,7 @@ def table(rows=ROWS, seed=0):
             "bill": bill,
             "paid": np.where(rng.random_sample(rows) < 0.5, bill, rng.uniform(0, 50, rows).round(2)),
             "start": start,
-            "end": start + rng.geometric(0.3, rows),
+            "end": start + rng.geometric(0.3, rows).astype("m8[D]"),
             "point": pa.FixedSizeListArray.from_arrays(rng.randint(0, 2, 2 * rows).astype(np.float32), 2),
             "nothing": pa.nulls(rows),
         }

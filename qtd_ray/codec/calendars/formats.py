@@ -102,7 +102,7 @@ class DigitFormat:
             short = self.widths["Y"] == 2
             year = (part("Y", 0, 99) - _CENTURY_FROM) % 100 + _CENTURY_FROM if short else part("Y", 1, 9999)
             month = ((year - 1970) * 12 + part("M", 1, 12) - 1).view("M8[M]")
-            start, stop = (each.astype("M8[D]").view(np.int64) for each in (month, month + 1))
+            start, stop = (each.astype("M8[D]").view(np.int64) for each in (month, month + np.timedelta64(1, "M")))
             days = start + part("D", 1, stop - start) - 1
         seconds = days * DAY + part("h", 0, 23) * 3600 + part("m", 0, 59) * 60 + part("s", 0, 59)
         closing = (numbers == 24 * 10 ** (self.width - 2)) & ("M" not in parts)  # Timetables end the day at 2400.

@@ -44,7 +44,7 @@ def _cycles(days: Numbers) -> Iterator[tuple[str, Numbers]]:
     yield from (("weekly", days % period) for period in (7, 14, 28))
     dates = days.view("M8[D]")
     months = dates.astype("M8[M]")
-    start, stop = months.astype("M8[D]"), (months + 1).astype("M8[D]")
+    start, stop = months.astype("M8[D]"), (months + np.timedelta64(1, "M")).astype("M8[D]")
     since, until = (dates - start).view(np.int64), (stop - dates).view(np.int64) - 1
     working = np.is_busday(dates)
     places = (

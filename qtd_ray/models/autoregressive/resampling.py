@@ -24,8 +24,8 @@ Start = Callable[[int], Conditionals]
 """Starts drawing so many rows."""
 
 _MOST_CANDIDATES = 10
-_EFFECTIVE_ALONE, _EFFECTIVE_POOLED = 3.5, 1.25
-"""Candidates are drawn until a row has this many effective ones, and a pool this many for each further row."""
+_FEWEST_EFFECTIVE, _MOST_EXCESS = 3.5, 0.01
+"""Candidates are drawn until a row has this many effective ones, and a pool is this close to its law."""
 
 _FEW_ROWS = 256
 """A pass costs much the same for any number of rows up to this, so fewer draw several candidates at once."""
@@ -70,19 +70,24 @@ def _resample(
 ) -> Tensor:
     """(F, B) the prefixes that are kept, of candidates that are drawn ``copies`` at a time for each row."""
     groups = 1 if len(prefix.evidence) == 1 else rows
-    wanted = _EFFECTIVE_ALONE + _EFFECTIVE_POOLED * (rows / groups - 1)
     candidates: list[Tensor] = []
     log_weights = prefix.evidence.free.new_zeros(0, groups)
-    while len(candidates) * copies < _MOST_CANDIDATES and (not candidates or _effective(log_weights) < wanted):
+    while len(candidates) * copies < _MOST_CANDIDATES and not (candidates and _suffice(log_weights, rows // groups)):
         cells, log_weight = prefix.draw(proposal, target, copies * rows, generator)
         candidates.append(cells)
         log_weights = torch.cat([log_weights, log_weight.view(-1, groups)])
     return torch.cat(candidates, 1)[:, _choose(log_weights, rows, generator)]
 
 
-def _effective(log_weights: Tensor) -> float:
-    """The effective sample size of (candidates, groups) log weights, on average over the groups."""
-    return float(log_weights.softmax(0).square().sum(0).reciprocal().mean())
+def _suffice(log_weights: Tensor, kept: int) -> bool:
+    """Whether (candidates, groups) log weights are enough to keep so many of each group.
+
+    A candidate is kept once at most, so any of its weight beyond 1 / ``kept`` is lost. That excess is the total
+    variation between the law of the kept rows and the weighted one.
+    """
+    weights = log_weights.softmax(0)
+    effective, excess = weights.square().sum(0).reciprocal().mean(), (weights - 1 / kept).clamp(min=0).sum(0).mean()
+    return bool((effective >= _FEWEST_EFFECTIVE) & (excess <= _MOST_EXCESS))
 
 
 def _choose(log_weights: Tensor, rows: int, generator: torch.Generator) -> Tensor:

@@ -48,7 +48,7 @@ def model(awkward):
 def calls_model():
     """Of times, durations, months, digits, dictionaries and a key that may be empty. No child is over 17."""
     rng, rows = np.random.default_rng(0), 2000
-    age, day = rng.integers(8, 80, rows), np.datetime64("2021-03-01") + rng.integers(30, size=rows)
+    age, day = rng.integers(8, 80, rows), np.datetime64("2021-03-01") + rng.integers(30, size=rows).astype("m8[D]")
     table = {
         "ticket": pa.array([f"T{row:05}" for row in range(rows)], mask=rng.random(rows) < 0.2),
         "plan": np.where((age < 18) & (rng.random(rows) < 0.9), "child", "adult"),
@@ -57,10 +57,13 @@ def calls_model():
         "at": day + rng.integers(8 * 3600, 18 * 3600, rows).astype("m8[s]"),
         "clock": pa.array(rng.integers(8 * 3600, 18 * 3600, rows) * 10**6, pa.time64("us")),
         "wait": pa.array(rng.integers(3600, size=rows) * 1000, pa.duration("ms")),
-        "month": (np.datetime64("2018-01") + rng.integers(36, size=rows)).astype("M8[D]"),
+        "month": (np.datetime64("2018-01") + rng.integers(36, size=rows).astype("m8[M]")).astype("M8[D]"),
         "size": pa.DictionaryArray.from_arrays(rng.choice(3, rows, p=[0.2, 0.5, 0.3]), [*"SML"], ordered=True),
         "floor": pa.array(rng.integers(1, 4, rows)).dictionary_encode(),
-        "due": [f"{each:%m%d%Y}" for each in (np.datetime64("2020-12-08") + rng.integers(48, size=rows)).tolist()],
+        "due": [
+            f"{each:%m%d%Y}"
+            for each in (np.datetime64("2020-12-08") + rng.integers(48, size=rows).astype("m8[D]")).tolist()
+        ],
         "slot": np.where(rng.random(rows) < 0.1, 9999, 100 * rng.integers(8, 18, rows) + rng.integers(60, size=rows)),
     }
     return qtd_ray.fit(pa.table(table), columns={"due": "MMDDYYYY", "slot": "hhmm"}, seed=0, max_steps=20, device="cpu")

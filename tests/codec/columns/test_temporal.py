@@ -14,7 +14,7 @@ ZONE = "America/New_York"
 def office_hours(unit="s", weeks=300, rows=N):
     """Whole hours from 9 to 16 on working days, in a zone whose offset changes."""
     rng = np.random.default_rng(0)
-    days = np.datetime64("2018-01-01") + rng.integers(0, weeks, rows) * 7 + rng.integers(0, 5, rows)
+    days = np.datetime64("2018-01-01") + (rng.integers(0, weeks, rows) * 7 + rng.integers(0, 5, rows)).astype("m8[D]")
     local = (days + rng.integers(9, 17, rows).astype("m8[h]")).astype(f"M8[{unit}]")
     return pa.table({"x": pc.assume_timezone(pa.array(local), ZONE)})
 
@@ -46,12 +46,14 @@ def test_dates_keep_their_weekday_and_nulls_and_gain_no_time(kind):
 
 
 def test_monthly_dates_stay_on_the_first():
-    months = np.datetime64("1990-01") + np.random.default_rng(0).integers(0, 400, N)
+    months = np.datetime64("1990-01") + np.random.default_rng(0).integers(0, 400, N).astype("m8[M]")
     assert set(pc.day(ignorant(fit({"x": months.astype("M8[D]")}))["x"]).to_pylist()) == {1}
 
 
 def test_a_log_of_one_night_stays_in_that_night():
-    instants = np.datetime64("2021-03-04T23:00", "ms") + np.random.default_rng(0).integers(0, 7_200_000, 5000)
+    instants = np.datetime64("2021-03-04T23:00", "ms") + np.random.default_rng(0).integers(0, 7_200_000, 5000).astype(
+        "m8[ms]"
+    )
     drawn = ignorant(fit({"x": instants}))["x"].to_numpy()
     assert instants.min() <= drawn.min() and drawn.max() <= instants.max()
     assert distance(again({"x": instants})["x"].to_numpy(), instants) < 0.02
@@ -103,7 +105,7 @@ def test_a_given_moment_is_local_unless_it_has_an_offset_and_keeps_its_nanosecon
 
 
 def test_a_set_of_dates_keeps_their_odds():
-    days = np.datetime64("2020-01-01") + np.random.default_rng(0).integers(0, 700, N)
+    days = np.datetime64("2020-01-01") + np.random.default_rng(0).integers(0, 700, N).astype("m8[D]")
     days[:3000], days[3000:3300] = np.datetime64("2020-03-02"), np.datetime64("2021-05-07")
     drawn = perfect(fit({"x": days}), {"x": days}, {"x": ["2020-03-02", date(2021, 5, 7)]})["x"].to_numpy()
     common, rare = (np.sum(days == days[i]) for i in (0, 3000))

@@ -13,7 +13,7 @@ TABLE = pa.table(
     {
         "y": pa.array(RNG.normal(2, 1, 400), mask=RNG.random(400) < 0.2),
         "n of visits": RNG.integers(-3, 9, 400),
-        "day": np.datetime64("2020-01-01") + RNG.integers(0, 300, 400),
+        "day": np.datetime64("2020-01-01") + RNG.integers(0, 300, 400).astype("m8[D]"),
         "2020": RNG.integers(10, 20, 400),
     }
 )

@@ -36,7 +36,12 @@ def test_shared_spikes_and_chance_make_no_tie():
 def test_timestamps_are_tied_too():
     rng = np.random.default_rng(0)
     created = rng.integers(10**9, 2 * 10**9, 5000).astype("M8[s]")
-    drawn = again({"created": created, "updated": created + rng.integers(0, 10**6, 5000) * (rng.random(5000) < 0.5)})
+    drawn = again(
+        {
+            "created": created,
+            "updated": created + rng.integers(0, 10**6, 5000).astype("m8[s]") * (rng.random(5000) < 0.5),
+        }
+    )
     assert np.mean(drawn["created"].to_numpy() == drawn["updated"].to_numpy()) == pytest.approx(0.5, abs=0.02)
 
 

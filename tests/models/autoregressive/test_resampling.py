@@ -22,14 +22,18 @@ EVIDENCE = {
 }
 
 
-@pytest.fixture(scope="module")
-def model(device):
-    """Its fields are related by the pairwise terms alone, of which the network knows nothing."""
+def related(device, seed):
+    """A model whose fields are related by the pairwise terms alone, of which the network knows nothing."""
     network = build(LAYOUT, ModelConfig(width=8, depth=1, stop=0.1)).requires_grad_(False)
-    pairwise, generator = network.autoregressive.pairwise, torch.Generator().manual_seed(0)
+    pairwise, generator = network.autoregressive.pairwise, torch.Generator().manual_seed(seed)
     earlier = pairwise.field[:, None] > pairwise.field
     pairwise.weights[:, : len(earlier)] = 0.3 * torch.randn(earlier.shape, generator=generator) * earlier
     return network.to(device).prepare(torch.float32)
+
+
+@pytest.fixture(scope="module")
+def model(device):
+    return related(device, 0)
 
 
 def seeded(device):
@@ -48,9 +52,10 @@ def conditional(model, name, device):
     return normalised((joint * agrees * (1 if weights is None else weights[every_row[:, 2]])).reshape(SHAPE))
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", EVIDENCE)
-def test_rows_that_share_their_evidence(model, name, device):
-    law = conditional(model, name, device)
+def test_rows_that_share_their_evidence(name, seed, device):
+    law = conditional(model := related(device, seed), name, device)
     assert law.distance(model.sample(evidence_of(name), SampleConfig("fast"), seeded(device)).cells) < law.noise(ROWS)
 
 
@@ -76,7 +81,12 @@ def test_a_few_rows_at_a_time(model, sampler, rows, device):
 
 
 @pytest.mark.parametrize("name", ["value", "both"])
-def test_the_proposal_alone_fails_those_checks(model, name, device):
-    told = DeviceEvidence.of(model.alone.cube, evidence_of(name))
-    cells = sample_fields(model.alone.reading(told)(ROWS), told.cells, seeded(device)).T
-    assert conditional(model, name, device).distance(cells) > 0.18
+def test_the_proposal_alone_fails_those_checks(name, device):
+    """Over several models, since each depends on how the linear algebra library breaks ties."""
+
+    def error(model):
+        told = DeviceEvidence.of(model.alone.cube, evidence_of(name))
+        cells = sample_fields(model.alone.reading(told)(ROWS), told.cells, seeded(device)).T
+        return conditional(model, name, device).distance(cells)
+
+    assert np.mean([error(related(device, seed)) for seed in range(4)]) > 0.18

@@ -96,8 +96,8 @@ def test_parts_that_add_to_100_stay_positive():
 @pytest.mark.parametrize("rules", [[], ["days = end - start"], ["days = end - start", "start <= end"]], ids=str)
 def test_a_short_stay_is_not_the_difference_of_two_blurred_dates(rules):
     rng = np.random.default_rng(0)
-    start, days = np.datetime64("2015-01-01") + rng.integers(0, 3000, N), rng.geometric(0.2, N)
-    drawn = again({"start": start, "end": start + days, "days": days}, rules=rules)
+    start, days = np.datetime64("2015-01-01") + rng.integers(0, 3000, N).astype("m8[D]"), rng.geometric(0.2, N)
+    drawn = again({"start": start, "end": start + days.astype("m8[D]"), "days": days}, rules=rules)
     assert np.array_equal((column(drawn, "end") - column(drawn, "start")).astype(int), column(drawn, "days"))
     assert distance(column(drawn, "days"), days) < 0.02
 

@@ -55,7 +55,7 @@ def test_sets_of_values_that_never_meet(rng):
 
 
 def test_short_months(rng):
-    days = np.datetime64("2021-01-01") + rng.integers(0, 365, 8000)
+    days = np.datetime64("2021-01-01") + rng.integers(0, 365, 8000).astype("m8[D]")
     months = days.astype("M8[M]")
     table = {"month": months.astype(int) % 12 + 1, "day": (days - months).astype(int) + 1}
     assert found(table) == ["if month = 2 then day < 29", "if month in (2, 4, 6, 9, 11) then day <= 30"]

@@ -56,7 +56,10 @@ def test_of_a_chain_only_the_first_is_drawn_and_of_twins_the_number():
         (RNG.normal(25, 5, N), [18.5, 25, 30]),
         (RNG.normal(25, 5, N).round(1).astype(np.float32), [25]),
         (np.array([Decimal(int(x)) / 100 for x in RNG.integers(0, 500, N)]), [Decimal("2.5")]),
-        (np.datetime64("2019-03-01T00", "s") + RNG.integers(0, 10**8, N), np.array(["2020", "2021", "2022"], "M8[s]")),
+        (
+            np.datetime64("2019-03-01T00", "s") + RNG.integers(0, 10**8, N).astype("m8[s]"),
+            np.array(["2020", "2021", "2022"], "M8[s]"),
+        ),
     ],
     ids=["whole", "real", "float32", "decimal", "timestamp"],
 )

@@ -20,9 +20,9 @@ def holds(table, low, high, strict=False):
 def trips():
     """Minutes long, over years; a tenth end as they start, and a tenth never."""
     rng = np.random.default_rng(0)
-    start = np.datetime64("2015-01-01", "s") + rng.integers(0, 3_000_000, N) * 60
+    start = np.datetime64("2015-01-01", "s") + rng.integers(0, 3_000_000, N).astype("m8[m]")
     minutes = rng.geometric(0.05, N) * (rng.random(N) > 0.1)
-    return pa.table({"start": start, "end": pa.array(start + minutes * 60, mask=rng.random(N) < 0.1)})
+    return pa.table({"start": start, "end": pa.array(start + minutes.astype("m8[m]"), mask=rng.random(N) < 0.1)})
 
 
 @pytest.fixture(scope="module")
@@ -137,8 +137,10 @@ def test_conditions_that_contradict_a_rule_are_refused(chain, condition):
 
 def test_training_rows_that_break_a_rule_are_counted_mended_and_unlikely():
     rng = np.random.default_rng(0)
-    born = np.datetime64("2000-01-01") + rng.integers(0, 1000, 1000)
-    table = pa.table({"born on": born, "seen": (born + np.where(np.arange(1000) < 7, -30, 30)).astype("M8[ms]")})
+    born = np.datetime64("2000-01-01") + rng.integers(0, 1000, 1000).astype("m8[D]")
+    table = pa.table(
+        {"born on": born, "seen": (born + np.where(np.arange(1000) < 7, -30, 30).astype("m8[D]")).astype("M8[ms]")}
+    )
     codec = fit(table, rules=["born on < seen"])
     assert "The rule born on < seen is broken by 7 rows of the training table." in codec.notices
     drawn = codec.decode(codec.encode(table), rng)
@@ -185,10 +187,10 @@ def test_a_gap_takes_only_its_own_values_although_its_cells_span_others(gaps):
 
 def test_a_gap_that_leads_to_no_value_of_its_column_gives_way_to_another_gap():
     rng = np.random.default_rng(0)
-    start = np.datetime64("2021-01-01") + rng.integers(0, 900, 3000)
+    start = np.datetime64("2021-01-01") + rng.integers(0, 900, 3000).astype("m8[D]")
     end = np.busday_offset(start, rng.integers(0, 4, 3000), roll="forward")
     drawn = ignorant(fit({"start": start, "end": end}, rules=["start <= end"]))
-    assert np.mean(drawn["end"].to_numpy() - drawn["start"].to_numpy() > np.timedelta64(5)) < 0.005
+    assert np.mean(drawn["end"].to_numpy() - drawn["start"].to_numpy() > np.timedelta64(5, "D")) < 0.005
 
 
 def test_a_small_value_is_not_left_to_the_difference_of_two_large_ones():

@@ -59,9 +59,9 @@ def test_it_yields_to_conditions(codec):
 @pytest.mark.parametrize("early", [0, 0.01])
 def test_a_gap_that_is_finer_than_the_cells_keeps_its_law_and_its_exceptions(early):
     rng = np.random.default_rng(0)
-    ordered = np.datetime64("2015-01-01") + rng.integers(0, 3000, N)
+    ordered = np.datetime64("2015-01-01") + rng.integers(0, 3000, N).astype("m8[D]")
     days = np.where(rng.random(N) < early, -rng.integers(1, 9, N), rng.geometric(0.3, N) - 1)
-    table = {"ordered": ordered, "shipped": ordered + days}
+    table = {"ordered": ordered, "shipped": ordered + days.astype("m8[D]")}
     assert orders(fit(table))["ordered <= shipped"].exceptions == pytest.approx(np.mean(days < 0))
     drawn = again(table)
     gaps = (drawn["shipped"].to_numpy() - drawn["ordered"].to_numpy()).astype(int)
