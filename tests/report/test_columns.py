@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -177,7 +178,7 @@ def test_dates_and_times_in_digits_are_compared_by_the_calendar():
         times = 100 * rng.integers(24, size=ROWS) + rng.integers(60, size=ROWS)
         return pa.table({"day": texts, "at": np.where(np.arange(ROWS) % 9, times, 9999)})
 
-    report = compare(table(0, np.busday_offset), table(1, np.add))
+    report = compare(table(0, np.busday_offset), table(1, partial(np.busday_offset, weekmask="1111111")))
     weekend = [bar for bar in cards(report)["day · weekday"]["bars"] if bar["real"] == 0]
     assert sum(bar["synthetic"] for bar in weekend) == pytest.approx(2 / 7, abs=0.05)
     assert cards(report)["at"]["bars"][-1]["real"] == pytest.approx(1 / 9, abs=0.01)
