@@ -30,7 +30,7 @@ def main() -> None:
         for home, sampler in ("qtd", "exact"), ("qtd", "fast"), ("wider", "fast"):
             model = qtd_ray.load(folder / home / "model.qtd", "cpu")
             figures = fidelity.scores(folder, fidelity.samples(folder / home, sampler))
-            cost = f"{1e6 / rate(model, 20_000, sampler=sampler):.0f}"
+            cost = f"{1e6 / rate(model, 8192, sampler=sampler):.0f}"
             row(name, f"`{sampler}`", model.config.width, cost, f"{figures.auc:.3f}", f"{figures.memorised:.2f}")
 
 

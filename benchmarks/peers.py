@@ -64,7 +64,7 @@ def fit(peer: str, folder: Path) -> None:
 def clock(peer: str, folder: Path, sizes: list[int]) -> None:
     model = pickle.loads((folder / peer / "model.pickle").read_bytes())
     sample(peer, model, 10)
-    print(json.dumps({rows: timed(partial(sample, peer, model, rows), rows) for rows in sizes}))
+    print(json.dumps({rows: timed(partial(sample, peer, model, rows)) for rows in sizes}))
 
 
 def use(folder: Path, sizes: list[int]) -> None:
@@ -74,16 +74,18 @@ def use(folder: Path, sizes: list[int]) -> None:
     for name, call in calls.items():
         frame = pd.read_csv(folder / f"{name}.csv")
         call(frame[:10])
-        seconds[name] = {rows: timed(partial(call, frame[:rows]), rows) for rows in sizes}
+        seconds[name] = {rows: timed(partial(call, frame[:rows])) for rows in sizes}
     print(json.dumps(seconds))
 
 
-def timed(call: Callable[[], object], rows: int) -> dict[str, float]:
-    repeats = 5 if rows < 1000 else 1
-    cpu, wall = time.process_time(), time.perf_counter()
-    for _ in range(repeats):
+def timed(call: Callable[[], object]) -> dict[str, float]:
+    """The least seconds of three calls, or of as many as fill a second. Other load on a host can only add to them."""
+    times: list[tuple[float, float]] = []
+    while len(times) < 3 or sum(wall for _, wall in times) < 1:
+        cpu, wall = time.process_time(), time.perf_counter()
         call()
-    return {"cpu": (time.process_time() - cpu) / repeats, "wall": (time.perf_counter() - wall) / repeats}
+        times.append((time.process_time() - cpu, time.perf_counter() - wall))
+    return dict(zip(("cpu", "wall"), np.min(times, axis=0).tolist(), strict=True))
 
 
 if __name__ == "__main__":

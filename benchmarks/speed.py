@@ -24,6 +24,7 @@ import pandas as pd
 import psutil
 import torch
 from fitted import arguments, header, row
+from peers import timed
 from rivals import HERE, PEERS, Rival, add_peers_option
 from tables import NAMES, prepare
 
@@ -32,19 +33,17 @@ from qtd_ray.bits import Evidence
 from qtd_ray.models.layers import compute_dtype
 
 CORES = os.cpu_count() or 1
-ROWS, SAMPLERS, SIZES = 100_000, ("fast", "exact"), [10, 20_000]
+ROWS, SAMPLERS, SIZES = 50_000, ("fast", "exact"), [10, 10_000]
+HAS_BFLOAT16 = compute_dtype(torch.device("cpu"), 2) == torch.bfloat16
 SECTIONS = ("python", "operations", "samplers", "wide", "cli", "http", "job")
 
 Seconds = dict[str, float]
 
 
-def clock(call: Callable[[], object], repeats: int = 1, threads: int = 1) -> Seconds:
-    """The mean ``cpu`` and ``wall`` seconds of a call."""
+def clock(call: Callable[[], object], threads: int = 1) -> Seconds:
+    """The ``cpu`` and ``wall`` seconds of a call, measured as the peer's are."""
     torch.set_num_threads(threads)
-    cpu, wall = time.process_time(), time.perf_counter()
-    for _ in range(repeats):
-        call()
-    return {"cpu": (time.process_time() - cpu) / repeats, "wall": (time.perf_counter() - wall) / repeats}
+    return timed(call)
 
 
 def rate(model: qtd_ray.Synthesizer, rows: int, threads: int = 1, **how: object) -> float:
@@ -75,11 +74,11 @@ def in_python(folders: list[Path], peer: Rival) -> None:
         alone = peer.seconds(folder, [1, ROWS], 1)
         cells = [f"{(theirs := ROWS / alone[ROWS]['cpu']) / 1000:.1f}", ratios(theirs, 1)]
         with without_bfloat16():
-            cells.append(ratios(theirs, 1))
+            cells.append(ratios(theirs, 1) if HAS_BFLOAT16 else "the same")
         theirs = ROWS / peer.seconds(folder, [ROWS], CORES)[ROWS]["wall"]
         cells += [f"{theirs / 1000:.1f}", ratios(theirs, CORES)]
         model.sample(1, seed=0)
-        one = clock(partial(model.sample, 1, seed=0), 20)["cpu"]
+        one = clock(partial(model.sample, 1, seed=0))["cpu"]
         row(folder.name, *cells, f"{1000 * one:.1f} against {1000 * alone[1]['cpu']:.0f}")
 
 
@@ -105,9 +104,7 @@ def operations(folders: list[Path], peer: Rival) -> None:
             cells = []
             for size in SIZES:
                 call(rows[:10])
-                ours = (
-                    clock(partial(call, rows[:size], sampler=each), 5 if size < 1000 else 1)["cpu"] for each in SAMPLERS
-                )
+                ours = (clock(partial(call, rows[:size], sampler=each, seed=0))["cpu"] for each in SAMPLERS)
                 cells += [
                     f"{1000 * theirs[name, size]:,.0f}",
                     " / ".join(f"{theirs[name, size] / each:.2g}×" for each in ours),
@@ -118,7 +115,7 @@ def operations(folders: list[Path], peer: Rival) -> None:
 def product_limit(model: qtd_ray.Synthesizer) -> float:
     """Rows per second if `fast` did nothing but its backbone's products, at the best rate of any product here."""
     square = torch.randn(1024, 1024).to(compute_dtype(torch.device("cpu"), 1024))
-    flops = 2 * 1024**3 / min(clock(lambda: square @ square, 20)["cpu"] for _ in range(3))
+    flops = 2 * 1024**3 / clock(lambda: square @ square)["cpu"]
     print(f"\nA large {square.dtype} product runs at {flops / 1e9:.0f} GFLOP/s on one thread.")
     return flops / (6 * model.config.width**2 * model.config.depth * len(model.codec.layout.fields))
 
@@ -139,11 +136,11 @@ def samplers(folder: Path, rivals: list[Rival], picture: Path) -> None:
     found = {sampler: sampler_point(folder, sampler) for sampler in ("fast", "exact", "paper")}
     found["fast, 8 steps"] = sampler_point(folder, "fast", 8)
     for rival in rivals:
-        speed = 100_000 / rival.seconds(folder, [100_000], 1)[100_000]["cpu"]
+        speed = ROWS / rival.seconds(folder, [ROWS], 1)[ROWS]["cpu"]
         found[PEERS[rival.name]] = "", speed, fidelity.scores(folder, rival.samples(folder)).auc
     points = {name: (speed, auc) for name, (_, speed, auc) in found.items()}
     with without_bfloat16():
-        for sampler in "fast", "exact":
+        for sampler in SAMPLERS if HAS_BFLOAT16 else ():
             found[f"{sampler} without bfloat16"] = sampler_point(folder, sampler, tag=" in float32")
     header("sampler", "calls before closing", "speed, over that of `exact`", "`auc`")
     for name, (calls, speed, auc) in found.items():
