@@ -122,7 +122,7 @@ class Engine:
 
         def draw(evidence: Evidence) -> Cells:
             if len(evidence) and evidence.is_shared and FREE in evidence.cells[0]:
-                return filtered(stocked, evidence, self.codec.layout, self.block_rows, rng)
+                return filtered(stocked, evidence, self.codec.layout, config.sampler != "fast", self.block_rows, rng)
             return incomplete_only(one_pass, evidence)
 
         return draw

@@ -14,8 +14,11 @@ from qtd_ray.bits import FREE, BitLayout, Cells, Evidence
 Draw = Callable[[Evidence], Cells]
 """One row of cells for each row of evidence."""
 
-_RESAMPLING_COST = 3.0
+_RESAMPLING_COST = 6.0
 """What resampling adds to the cost of a free row, under evidence on the last field. On the first it adds nothing."""
+
+_WORTH_UNDER_SETS = 8.0
+"""The denoiser reads a set or a range only roughly, so rejection is worth up to this many free rows there."""
 
 _STOCK_CELLS = 4096
 """A pass over this many cells takes about twice as long as a pass over one row."""
@@ -29,7 +32,9 @@ def incomplete_only(draw: Draw, evidence: Evidence) -> Cells:
     return cells
 
 
-def filtered(draw: Draw, evidence: Evidence, layout: BitLayout, pass_rows: int, rng: np.random.Generator) -> Cells:
+def filtered(
+    draw: Draw, evidence: Evidence, layout: BitLayout, diffuses: bool, pass_rows: int, rng: np.random.Generator
+) -> Cells:
     """Rows that share a common condition, by rejection from free rows. That gives the model's conditional law exactly.
 
     How common it is, is judged by each field alone. If it proves rarer, the rows that are lacking are drawn under it.
@@ -39,7 +44,8 @@ def filtered(draw: Draw, evidence: Evidence, layout: BitLayout, pass_rows: int, 
     weights |= {j: np.arange(layout.fields[j].size) == cell for j, cell in enumerate(shared.cells[0]) if cell != FREE}
     weights = {j: each for j, each in weights.items() if not layout.is_context[j]}
     share = math.prod(float(layout.fields[j].prior @ each) for j, each in weights.items())
-    if not weights or share * (1 + _RESAMPLING_COST * max(weights) / len(layout.fields)) < 1:
+    cost = 1 + _RESAMPLING_COST * max(weights, default=0) / len(layout.fields)
+    if not weights or share * (_WORTH_UNDER_SETS if diffuses and shared.weights else cost) < 1:
         return draw(evidence)
     tries, kept = math.ceil((rows + 3 * math.sqrt(rows * max(1 - share, 0))) / share), []
     for start in range(0, tries, pass_rows):

@@ -39,6 +39,7 @@ class Sampler:
         ([FREE, FREE, 1], {}, {"free"}),
         ([FREE, FREE, FREE], {1: [0, 0.5, 1, 1]}, {"free"}),
         ([FREE, FREE, FREE], {1: [0, 1, 1, 1], 2: [1, 0]}, {"free", "told"}),  # rarer than its fields suggest
+        ([FREE, FREE, FREE], {0: [0, 1, 0.5]}, {"free"}),  # a diffusion would read it roughly
         ([1, FREE, FREE], {}, {"told"}),  # resampling costs nothing
         ([2, FREE, 0], {}, {"told"}),  # rare
     ],
@@ -46,7 +47,7 @@ class Sampler:
 def test_filtered_rows_follow_the_conditional_law(cells, weights, ways):
     cells, weights, draw = np.int32(cells), {j: np.float32(each) for j, each in weights.items()}, Sampler()
     evidence = Evidence(cells[None], {j: each[None] for j, each in weights.items()}).resized(ROWS)
-    rows = filtered(draw, evidence, LAW.layout, ROWS, np.random.default_rng(1))
+    rows = filtered(draw, evidence, LAW.layout, True, ROWS, np.random.default_rng(1))
     law = Law(conditional(cells, weights).reshape(LAW.table.shape))
     assert len(rows) == ROWS and law.distance(rows) <= law.noise(ROWS)
     assert {"free" if each.is_empty else "told" for each in draw.passes} == ways
