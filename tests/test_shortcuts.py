@@ -39,7 +39,7 @@ class Sampler:
         ([FREE, FREE, 1], {}, {"free"}),
         ([FREE, FREE, FREE], {1: [0, 0.5, 1, 1]}, {"free"}),
         ([FREE, FREE, FREE], {1: [0, 1, 1, 1], 2: [1, 0]}, {"free", "told"}),  # rarer than its fields suggest
-        ([FREE, FREE, FREE], {0: [0, 1, 0.5]}, {"free"}),  # a diffusion would read it roughly
+        ([FREE, FREE, FREE], {0: [1, 0, 0.5]}, {"free"}),  # a diffusion would read it roughly
         ([1, FREE, FREE], {}, {"told"}),  # resampling costs nothing
         ([2, FREE, 0], {}, {"told"}),  # rare
     ],
