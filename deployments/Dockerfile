@@ -24,6 +24,8 @@ RUN useradd --create-home --uid 1000 ray && echo '{}' > /home/ray/ray_bootstrap_
 USER 1000
 ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL="" \
+    RAY_SERVE_PROXY_USE_GRPC=1 \
+    RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH=2147483647 \
     MLFLOW_DISABLE_TELEMETRY=true \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 

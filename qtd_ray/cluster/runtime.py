@@ -18,6 +18,9 @@ from qtd_ray.cluster.locations import lasting_folder
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 """The variables that turn off Ray's usage reports."""
 
+QUICK_PROXY = {"RAY_SERVE_PROXY_USE_GRPC": "1", "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(2**31 - 1)}
+"""Serve's proxy then calls replicas directly, for half its time a request. A node must have them when it starts."""
+
 
 @contextmanager
 def connect() -> Iterator[None]:
@@ -64,6 +67,8 @@ def _stand_in_home() -> Iterator[Path]:
 
 def _start_embedded(home: Path) -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Or Ray would write one to ~/.ray.
+    for name, value in QUICK_PROXY.items():
+        os.environ.setdefault(name, value)
     real_home, os.environ["HOME"] = str(Path.home()), str(home)
     try:
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)

@@ -75,9 +75,11 @@ def cluster(free_port, s3_settings):
     from ray._private import ray_constants
     from ray.cluster_utils import Cluster
 
+    from qtd_ray.cluster.runtime import QUICK_PROXY
+
     with own_home() as variables, pytest.MonkeyPatch.context() as patch:
         patch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
-        for name, value in variables.items():
+        for name, value in (variables | QUICK_PROXY).items():
             patch.setenv(name, value)
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)

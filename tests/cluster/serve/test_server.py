@@ -110,6 +110,9 @@ def test_on_a_shared_cluster_other_applications_are_left_alone(cluster, model_fi
 def test_on_its_own_cluster_an_interrupt_finishes_the_reply_and_frees_the_port(model_file, model, free_port):
     port, rows = free_port(), 3 * model.block_rows
     with command(model_file, "--port", port, RAY_ADDRESS="local", QTD_API_KEY="") as process:
+        bulky = {"rows": [{model.codec.schema.names[-1]: None, "note": "x" * 6_000_000}]}  # above gRPC's usual limit
+        filled = httpx.post(f"http://127.0.0.1:{port}/impute", json=bulky, trust_env=False, timeout=120).json()
+        assert len(filled["rows"][0]["note"]) == 6_000_000
         asked = {"rows": rows, "format": "jsonl"}
         with httpx.stream("POST", f"http://127.0.0.1:{port}/sample", json=asked, trust_env=False, timeout=120) as reply:
             process.send_signal(signal.SIGINT)
