@@ -19,7 +19,7 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 """The variables that turn off Ray's usage reports."""
 
 QUICK_PROXY = {"RAY_SERVE_PROXY_USE_GRPC": "1", "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(2**31 - 1)}
-"""Serve's proxy then calls replicas directly, for half its time a request. A node must have them when it starts."""
+"""Serve's proxy then calls replicas directly, which is a little quicker. A node must have them when it starts."""
 
 
 @contextmanager
