@@ -23,7 +23,7 @@ demo: .venv/installed
 	@if test -f $(DEMO)/model.qtd.report.html; then echo "Report: $(DEMO)/model.qtd.report.html"; fi
 	@echo "Run:    $(if $(MLFLOW_TRACKING_URI),in the store that MLFLOW_TRACKING_URI names,mlflow.db (see it with: $(BIN)/mlflow ui))"
 
-# The tests on Ray spend much of their time waiting for processes, so the others run beside them.
+# The tests on Ray spend much of their time waiting for processes, so the others run beside them, and give way.
 test: .venv/installed-dev
 ifdef TESTS
 	$(BIN)/python -m pytest $(TESTS)
@@ -35,7 +35,7 @@ test-cluster:
 	$(BIN)/python -m pytest tests/cluster
 
 test-core:
-	$(BIN)/python -m pytest --ignore tests/cluster
+	nice -n 5 $(BIN)/python -m pytest --ignore tests/cluster
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
