@@ -110,8 +110,9 @@ class OrderedColumn(Column):
             yield f"has no value {self.shown(array[row : row + 1])[0]}; {hint}"
 
     def details(self) -> dict[str, Any]:
-        ends = self.write(arrays.from_numbers(np.array(self.bounds), self.type))
-        low, high = (None, None) if self.wraps else literals.to_json(ends)
+        if self.wraps:
+            return {"min": None, "max": None}
+        low, high = literals.to_json(self.write(arrays.from_numbers(np.array(self.bounds), self.type)))
         return {"min": low, "max": high}
 
     def _empty_range(self) -> ValueError:
